@@ -1,0 +1,5 @@
+"""What a mammogram and a finding are. No torch, network or database."""
+
+__version__ = "0.1.0"
+
+PRODUCT = "mammonode"

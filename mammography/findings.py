@@ -1,0 +1,134 @@
+"""The one result of a study, which feeds result.json and every report. What was not measured is None, never 0."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from mammography.arrays import Array, Mask
+from mammography.header import Header
+from mammography.views import Side
+
+Verdict = Literal["present", "indeterminate", "not_detected"]
+MassMethod = Literal["densitometry", "estimated"]
+Category = Literal[0, 1, 2]
+BiradsReport = Literal["recall", "categories", "none"]
+
+
+class _Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Amount(_Frozen):
+    """Mass is of calcium hydroxyapatite."""
+
+    bac_area_mm2: float | None = None
+    calcium_mass_mg: float | None = None
+    mass_method: MassMethod | None = None
+    calcium_mass_range_mg: tuple[float, float] | None = None  # of an estimate
+
+
+class ImageFinding(Amount):
+    sop_instance_uid: str
+    laterality: Side | None = None
+    view: str | None = None
+    used: bool = False
+    reason: str | None = None
+    failed: bool = False  # unused through a fault, and not by choice
+    bac_length_mm: float | None = None
+    mass_note: str | None = None  # why the mass is an estimate
+    raw_sop_instance_uid: str | None = None  # the paired image that gave the mass
+
+    @classmethod
+    def unused(cls, header: Header, reason: str, *, failed: bool = False) -> "ImageFinding":
+        return cls(
+            sop_instance_uid=header.sop_instance_uid,
+            laterality=header.laterality,
+            view=header.view,
+            reason=reason,
+            failed=failed,
+        )
+
+    @property
+    def label(self) -> str:
+        return "-".join(part for part in (self.laterality, self.view) if part) or "Image"
+
+
+class Region(_Frozen):
+    """In the stored image's pixels, the first one's centre being (0.5, 0.5)."""
+
+    sop_instance_uid: str
+    kind: Literal["soft tissue", "calcifications"]
+    column: float
+    row: float
+    radius_mm: float
+
+
+class Birads(_Frozen):
+    probabilities: tuple[float, float, float]
+    category: Category | None
+    reason: str | None = None  # why there is no category
+    region: Region | None = None  # what drove a category 0
+
+
+class BreastFinding(Amount):
+    birads: Birads | None = None
+
+
+class Model(_Frozen):
+    task: Literal["bac", "birads"]
+    name: str
+    version: str
+    sha256: str
+
+
+class Findings(Amount):
+    format_version: Literal[1] = 1
+    study_instance_uid: str
+    failure: str | None = None  # why nothing was measured
+    bac: Verdict | None = None
+    recall: bool | None = None
+    unmeasured_breasts: list[Side] = []  # those that the totals lack
+    breasts: dict[Side, BreastFinding] = {}
+    images: list[ImageFinding]
+    models: list[Model] = []
+
+    @property
+    def used(self) -> list[ImageFinding]:
+        return [image for image in self.images if image.used]
+
+    @property
+    def lost(self) -> list[ImageFinding]:
+        """Failed images that no other stood in for."""
+        covered = {(image.laterality, image.view) for image in self.used}
+        return [image for image in self.images if image.failed and (image.laterality, image.view) not in covered]
+
+    def model(self, task: str) -> Model | None:
+        return next((model for model in self.models if model.task == task), None)
+
+
+@dataclass(frozen=True)
+class Picture:
+    """A view for people: 8 bits, cropped to the breast, chest wall on the left."""
+
+    pixels: Array
+    bac: Mask
+    pixel_mm: float
+    region_mm: tuple[float, float, float] | None = None  # x, y and radius
+    saliency: Array | None = None  # 8 bits, on a coarser grid over the same area
+
+
+@dataclass(frozen=True)
+class Analysis:
+    """Findings, with the arrays that reports draw from, by SOP Instance UID."""
+
+    findings: Findings
+    masks: Mapping[str, Mask] = field(default_factory=dict)  # on the stored grid, for images with BAC
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+
+
+def failed_analysis(headers: Sequence[Header], failure: str, models: Sequence[Model] = ()) -> Analysis:
+    images = [ImageFinding.unused(each, each.reason or failure, failed=each.defective or not each.reason) for each in headers]
+    study = headers[0].study_instance_uid
+    return Analysis(Findings(study_instance_uid=study, failure=failure, images=images, models=list(models)))

@@ -1,0 +1,1 @@
+"""The science: views in, findings out. No services or database."""

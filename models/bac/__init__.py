@@ -1,0 +1,1 @@
+"""Breast arterial calcification: where it is, and how much."""

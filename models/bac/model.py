@@ -1,0 +1,45 @@
+from dataclasses import dataclass
+from pathlib import Path
+
+from pydantic import BaseModel, PositiveFloat
+from torch import nn
+
+from mammography.arrays import Array, Image, Mask
+from models.bac.networks import ARCHITECTURES
+from models.bac.vessels import Vessel, convincing, trace
+from models.cards import SHIPPED, Card, load_network, read_card
+from models.runtime import Runtime, checked
+from models.windows import slide
+
+
+class BacSettings(BaseModel):
+    threshold: float  # a pixel's logit
+    least_evidence: PositiveFloat  # for a vessel to be marked
+    sure_evidence: PositiveFloat  # for one view alone to make BAC present
+    estimate_mg_cm2: PositiveFloat  # of mask, on images that cannot be calibrated
+    estimate_low: PositiveFloat  # the range of an estimate, as multiples of it
+    estimate_high: PositiveFloat
+
+
+def logits_of(network: nn.Module, runtime: Runtime, contrast: Image) -> Array:
+    return checked(slide(network, runtime.batch(contrast)))
+
+
+@dataclass(frozen=True)
+class BacModel:
+    card: Card
+    settings: BacSettings
+    network: nn.Module
+    runtime: Runtime
+
+    @classmethod
+    def load(cls, folder: Path | None, runtime: Runtime) -> "BacModel":
+        folder = folder or SHIPPED / "bac"
+        card = read_card(folder, "bac")
+        return cls(card, BacSettings(**card.settings), runtime.freeze(load_network(folder, card, ARCHITECTURES)), runtime)
+
+    def logits(self, contrast: Image) -> Array:
+        return logits_of(self.network, self.runtime, contrast)
+
+    def vessels(self, logits: Array, tissue: Mask) -> list[Vessel]:
+        return convincing(trace(logits, tissue, self.settings.threshold), self.settings.least_evidence)

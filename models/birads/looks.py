@@ -1,0 +1,42 @@
+"""The coarse image that the mass networks read, in three looks that fail differently on a new vendor."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from mammography.arrays import Array, Image, Mask
+from models.breast import PIXEL_MM
+from models.imaging import blur, blur_within, resample_mask, rescale
+
+COARSE_MM = 0.4
+AIR = -2.0
+
+
+def coarsen(image: Array, tissue: Mask) -> tuple[Image, Mask]:
+    """The blur removes the finest detail, which the outlined training images lack and would be known by."""
+    small = blur(rescale(np.asarray(image, np.float32), PIXEL_MM / COARSE_MM), 0.7)
+    return small, resample_mask(tissue, small.shape)
+
+
+def _windowed(image: Image, tissue: Mask) -> Array:
+    return 4 * np.clip(image, 0, 1.3) - 1.8
+
+
+def _equalised(image: Image, tissue: Mask) -> Array:
+    """Free of any tone curve. The top tenth keeps more room than its share, since masses lie there."""
+    levels = np.percentile(image[::2, ::2][tissue[::2, ::2]], [0.2, 5, 20, 40, 60, 80, 90, 96, 99, 99.9])
+    return np.interp(image, levels, [-1.8, -1.4, -0.9, -0.4, 0.1, 0.7, 1.2, 1.7, 2.2, 2.6])
+
+
+def _local(image: Image, tissue: Mask) -> Array:
+    """Free of most of the large-scale shading, which vendors flatten to different degrees."""
+    detail = image - 0.8 * blur_within(image, tissue.astype(np.float32), 15 / COARSE_MM)
+    inside = detail[::2, ::2][tissue[::2, ::2]]
+    return 2 * np.arcsinh((detail - inside.mean()) / (2 * inside.std() + 1e-6))
+
+
+LOOKS: dict[str, Callable[[Image, Mask], Array]] = {"windowed": _windowed, "equalised": _equalised, "local": _local}
+
+
+def look(name: str, image: Image, tissue: Mask) -> Image:
+    return np.where(tissue, LOOKS[name](image, tissue), AIR).astype(np.float32)

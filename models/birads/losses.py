@@ -1,0 +1,34 @@
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from models.birads.detectors import STRIDE
+
+
+def _detection_loss(logits: Tensor, finding: Tensor, normal: Tensor) -> Tensor:
+    """A view is scored by its peak, so the peaks are trained as well as the map. A finding counts once, at any size."""
+    logits, finding, normal = (each.flatten(1) for each in (logits, finding, normal))
+    present = finding.amax(dim=1)
+    missed, false = functional.softplus(-logits), functional.softplus(logits)
+    outline = (missed * finding).sum(dim=1) / finding.sum(dim=1).clamp(min=1)
+    peak = present * functional.softplus(-logits.masked_fill(finding == 0, -30).amax(dim=1))
+    return (0.3 * outline + 0.7 * peak + 2 * (false * normal).mean(dim=1) + 0.7 * (false * normal).amax(dim=1)).mean()
+
+
+def mass_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
+    crop, lesion, normal = batch
+    finding = (functional.avg_pool2d(lesion, STRIDE) > 0.2).float()
+    return _detection_loss(network(crop).float(), finding, -functional.max_pool2d(-normal, STRIDE) * (1 - finding))
+
+
+def calcification_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
+    contrast, *masks = batch
+    logits = network(contrast).float()
+    total = torch.zeros((), device=logits.device)
+    for channel, (mask, weight) in enumerate(zip(masks, (1.0, 0.4), strict=True)):
+        share = functional.avg_pool2d(mask, STRIDE)
+        far = 1 - functional.max_pool2d((share > 0).float(), 5, 1, 2)
+        total = total + weight * _detection_loss(logits[:, channel], (share > 0.25).float(), far)
+    return total

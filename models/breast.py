@@ -1,0 +1,117 @@
+"""Find the breast, and put it on the models' grid: fixed pixel size, chest wall on the left, dense tissue bright."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+from mammography.arrays import Array, Image, Mask
+from mammography.errors import UnusableImageError
+from models.imaging import blur, blur_within, bounds, dilate, erode, resample, resample_mask
+
+PIXEL_MM = 0.1
+OUTLINE_PIXEL_MM = 0.8
+SMALLEST_BREAST_MM2 = 1000
+# Shares of the image's range. Processed fat can be barely brighter than air; raw air is uneven with scatter.
+AIR_MARGIN = 0.012
+RAW_AIR_MARGIN = 0.035
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where the models' grid lies in the stored image."""
+
+    stored_shape: tuple[int, ...]
+    box: tuple[slice, slice]  # counted after the flip
+    flipped: bool
+
+    def crop(self, stored: Array) -> Array:
+        return (stored[:, ::-1] if self.flipped else stored)[self.box]
+
+    def restore(self, mask: Mask) -> Mask:
+        """Undo the resampling, crop and flip."""
+        stored = np.zeros(self.stored_shape, bool)
+        if mask.any():
+            window = self.crop(stored)
+            window[:] = resample_mask(mask, window.shape)
+        return stored
+
+
+@dataclass(frozen=True)
+class Breast:
+    image: Image  # the tissue's own range maps to about 0..1; nothing is clipped
+    tissue: Mask
+    placement: Placement
+
+    def place(self, stored: Mask) -> Mask:
+        """Bring a mask from the stored grid onto this one."""
+        return resample_mask(self.placement.crop(stored), self.image.shape)
+
+
+def find_breast(brightness: Image, spacing_mm: tuple[float, float], *, raw: bool = False) -> Breast:
+    """The header's windows are ignored: vendors set them very differently, and they clip calcium."""
+    coarse = resample(brightness, _shape_at(brightness.shape, spacing_mm, OUTLINE_PIXEL_MM))
+    outline = _outline(coarse, RAW_AIR_MARGIN if raw else AIR_MARGIN)
+    edge = max(1, outline.shape[1] // 4)
+    flipped = bool(outline[:, -edge:].sum() > outline[:, :edge].sum())
+    if flipped:
+        brightness, outline = brightness[:, ::-1], outline[:, ::-1]
+    outline = ndimage.binary_fill_holes(np.pad(outline, ((0, 0), (1, 0)), constant_values=True))[:, 1:]
+
+    rows, columns = (
+        slice(int(span.start * full / small), int(np.ceil(span.stop * full / small)))
+        for span, full, small in zip(bounds(outline, 1), brightness.shape, outline.shape, strict=True)
+    )
+    cropped = np.ascontiguousarray(brightness[rows, columns])
+    image = resample(cropped, _shape_at(cropped.shape, spacing_mm, PIXEL_MM))
+    smooth = blur(outline[bounds(outline, 1)].astype(np.float32), 0.8)
+    tissue = cv2.resize(smooth, image.shape[::-1], interpolation=cv2.INTER_LINEAR) > 0.5
+    if raw:
+        image = equalise_thickness(image, tissue, PIXEL_MM)
+    return Breast(windowed(image, tissue, PIXEL_MM), tissue, Placement(brightness.shape, (rows, columns), flipped))
+
+
+def equalise_thickness(attenuation: Image, tissue: Mask, pixel_mm: float) -> Image:
+    """Lift the thin edge of a raw image to the level of its middle, as vendors' processing does."""
+    weight = tissue.astype(np.float32)
+    level = np.percentile(attenuation[::8, ::8][tissue[::8, ::8]], 45)
+    return attenuation + weight * np.maximum(level - blur_within(attenuation, weight, 1.5 / pixel_mm), 0)
+
+
+def _shape_at(shape: tuple[int, ...], spacing_mm: tuple[float, float], pixel_mm: float) -> tuple[int, ...]:
+    return tuple(max(1, round(side * spacing / pixel_mm)) for side, spacing in zip(shape, spacing_mm, strict=True))
+
+
+def _outline(coarse: Image, margin: float) -> Mask:
+    air = min(np.percentile(coarse[:, 0], 20), np.percentile(coarse[:, -1], 20))
+    span = np.percentile(coarse, 98) - air
+    grain = np.median(np.abs(np.diff(coarse, axis=0)))
+    if span <= 8 * grain:
+        raise UnusableImageError("the image is blank")
+
+    # Opening cuts off labels, paddle edges and other thin things that touch the breast.
+    solid = dilate(erode(ndimage.binary_fill_holes(coarse > air + margin * span), 3), 3)
+    count, labels, boxes, _ = cv2.connectedComponentsWithStats(solid.astype(np.uint8))
+    areas = boxes[1:, cv2.CC_STAT_AREA]
+    if count < 2 or areas.max() * OUTLINE_PIXEL_MM**2 < SMALLEST_BREAST_MM2:
+        raise UnusableImageError("no breast was found in the image")
+    outline: Mask = labels == 1 + areas.argmax()
+
+    # A breast tapers, or leaves the detector. One that stops along a wide row has lost the rest of its pixels.
+    widths = outline.sum(axis=1)
+    last = np.flatnonzero(widths)[-1]
+    rest = coarse[last + 3 :]
+    if rest.size and np.ptp(rest) == 0 and widths[last - 2] > 0.7 * widths.max():
+        raise UnusableImageError("the image is cut off: its lower part is empty")
+    return outline
+
+
+def windowed(image: Image, tissue: Mask, pixel_mm: float) -> Image:
+    step = round(OUTLINE_PIXEL_MM / pixel_mm)
+    samples, inside = image[::step, ::step], tissue[::step, ::step]
+    core = erode(inside, 6)  # the fall-off at the skin would stretch the window
+    low, middle, high = np.percentile(samples[core if core.any() else inside], [1, 50, 99.5])
+    if middle in (low, high) and np.mean(samples[inside] == middle) > 0.8:
+        raise UnusableImageError("the image is blank or saturated: it shows no tissue detail")
+    return (image - np.float32(low)) * np.float32(0.9 / max(high - low, 1e-6)) + np.float32(0.1)

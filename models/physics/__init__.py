@@ -1,0 +1,1 @@
+"""X-ray spectra and attenuation, tabulated ahead by `python -m models.physics.tabulate`."""

@@ -1,0 +1,1 @@
+"""Findings, breasts and exposures with known truth."""
