@@ -12,8 +12,11 @@ from mammography.views import Side
 
 Verdict = Literal["present", "indeterminate", "not_detected"]
 MassMethod = Literal["densitometry", "estimated"]
+RegionKind = Literal["soft tissue", "calcifications"]
 Category = Literal[0, 1, 2]
 BiradsReport = Literal["recall", "categories", "none"]
+
+UNSURE = "the model is unsure"
 
 
 class _Frozen(BaseModel):
@@ -59,7 +62,7 @@ class Region(_Frozen):
     """In the stored image's pixels, the first one's centre being (0.5, 0.5)."""
 
     sop_instance_uid: str
-    kind: Literal["soft tissue", "calcifications"]
+    kind: RegionKind
     column: float
     row: float
     radius_mm: float
@@ -129,6 +132,8 @@ class Analysis:
 
 
 def failed_analysis(headers: Sequence[Header], failure: str, models: Sequence[Model] = ()) -> Analysis:
-    images = [ImageFinding.unused(each, each.reason or failure, failed=each.defective or not each.reason) for each in headers]
+    images = [
+        ImageFinding.unused(each, each.reason or failure, failed=each.defective or not each.reason) for each in headers
+    ]
     study = headers[0].study_instance_uid
     return Analysis(Findings(study_instance_uid=study, failure=failure, images=images, models=list(models)))

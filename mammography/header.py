@@ -5,11 +5,12 @@ from enum import StrEnum
 from pathlib import Path
 
 from pydantic import BaseModel, ConfigDict
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 
-from mammography import PRODUCT, views
+from mammography import PRODUCT, codes, views
 from mammography.attributes import first, frame_group, items, number, numbers, term, text
 from mammography.errors import UnreadableObjectError
+from mammography.files import read_attributes
 from mammography.identity import Identity
 
 PIXEL_MM_RANGE = (0.02, 0.2)  # coarser pixels cannot show an artery's wall
@@ -18,7 +19,7 @@ MAX_PIXELS = 64_000_000
 # Laxer than the standard, which real devices break, but safe in a file name and a log.
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z.\-]{0,63}")
 _DIAGNOSTIC = re.compile(r"\bDIAG|\bDX\b|SYMPTOM|CALL.?BACK|WORK.?UP")
-_LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
+LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
 
 
 class Kind(StrEnum):
@@ -50,7 +51,14 @@ class Header(BaseModel):
     sop_class_uid: str
     identity: Identity
     modality: str = ""
+    transfer_syntax_uid: str = ""
+    series_description: str = ""
+    series_number: str = ""
+    instance_number: str = ""
+    station: str = ""
+    procedure: str = ""  # every description and code of it
     own_output: bool = False
+    rejects: tuple[str, ...] = ()  # the objects that it withdraws, if it is a rejection note
     mammogram: bool = False
     reason: str | None = None  # why it cannot be analysed
     defective: bool = False  # it should have been a screening view, but its header is at fault
@@ -80,16 +88,6 @@ def read_header(path: Path) -> Header:
     return parse_header(read_attributes(path))
 
 
-def read_attributes(path: Path) -> Dataset:
-    """Without the pixels, or any other large value: some vendors keep whole volumes in private attributes."""
-    try:
-        return dcmread(path, stop_before_pixels=True, defer_size=1 << 20)
-    except (FileNotFoundError, PermissionError):
-        raise
-    except Exception as error:
-        raise UnreadableObjectError("not a DICOM file, or its header is damaged or cut off") from error
-
-
 def parse_header(dataset: Dataset) -> Header:
     filed = Header(
         study_instance_uid=_uid(dataset, "StudyInstanceUID"),
@@ -98,6 +96,13 @@ def parse_header(dataset: Dataset) -> Header:
         sop_class_uid=_uid(dataset, "SOPClassUID"),
         identity=Identity.of(dataset),
         modality=term(dataset, "Modality")[:16],
+        transfer_syntax_uid=text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID")[:64],
+        series_description=text(dataset, "SeriesDescription")[:64],
+        series_number=_integer(dataset, "SeriesNumber"),
+        instance_number=_integer(dataset, "InstanceNumber"),
+        station=text(dataset, "StationName")[:64],
+        procedure=_procedure(dataset),
+        rejects=_rejects(dataset),
         own_output=text(dataset, "ManufacturerModelName") == PRODUCT,
         reason=views.not_a_mammogram(dataset),
     )
@@ -109,6 +114,24 @@ def _uid(dataset: Dataset, keyword: str) -> str:
     if not _UID.fullmatch(value):
         raise UnreadableObjectError(f"{keyword} is {'not a UID' if value else 'missing'}")
     return value
+
+
+def _integer(dataset: Dataset, keyword: str) -> str:
+    value = number(dataset, keyword)
+    return "" if value is None or abs(value) >= 2**31 else str(int(value))
+
+
+def _procedure(dataset: Dataset) -> str:
+    coded = first(dataset, "ProcedureCodeSequence")
+    described = (text(dataset, "StudyDescription"), text(dataset, "RequestedProcedureDescription"))
+    return " | ".join(filter(None, (*described, text(coded, "CodeValue"), text(coded, "CodeMeaning"))))[:300]
+
+
+def _rejects(dataset: Dataset) -> tuple[str, ...]:
+    if term(first(dataset, "ConceptNameCodeSequence"), "CodeValue") not in codes.REJECTION_VALUES:
+        return ()
+    named = (first(content, "ReferencedSOPSequence") for content in items(dataset, "ContentSequence"))
+    return tuple(filter(None, (text(each, "ReferencedSOPInstanceUID") for each in named)))
 
 
 def _described(filed: Header, dataset: Dataset) -> Header:
@@ -129,9 +152,6 @@ def _described(filed: Header, dataset: Dataset) -> Header:
     sources = items(dataset, "SourceImageSequence")
     orientation = term(dataset, "PatientOrientation").split("\\")
     oriented = len(orientation) == 2 and all(re.fullmatch("[APRLHF]{1,3}", each) for each in orientation)
-    purpose = " ".join(term(dataset, name) for name in ("StudyDescription", "RequestedProcedureDescription"))
-    purpose += " " + term(first(dataset, "ProcedureCodeSequence"), "CodeMeaning")
-    syntax = text(getattr(dataset, "file_meta", Dataset()), "TransferSyntaxUID")
     return filed.model_copy(
         update={
             "mammogram": True,
@@ -144,11 +164,11 @@ def _described(filed: Header, dataset: Dataset) -> Header:
             "spacing_mm": spacing,
             "orientation": tuple(orientation) if oriented else None,
             "acquired": _acquired(dataset),
-            "lossy": text(dataset, "LossyImageCompression") == "01" or syntax in _LOSSY_SYNTAXES,
+            "lossy": text(dataset, "LossyImageCompression") == "01" or filed.transfer_syntax_uid in LOSSY_SYNTAXES,
             "partial": term(dataset, "PartialView") == "YES",
             "implant": term(dataset, "BreastImplantPresent") == "YES" or views.implant_displaced(dataset),
             "implant_displaced": views.implant_displaced(dataset),
-            "diagnostic": bool(work_up or _DIAGNOSTIC.search(purpose)),
+            "diagnostic": bool(work_up or _DIAGNOSTIC.search(filed.procedure.upper())),
             "source_uids": tuple(text(source, "ReferencedSOPInstanceUID") for source in sources),
             "locations_preserved": any(term(source, "SpatialLocationsPreserved") == "YES" for source in sources),
             "technique": _technique(dataset),
@@ -156,7 +176,9 @@ def _described(filed: Header, dataset: Dataset) -> Header:
     )
 
 
-def _defect(dataset: Dataset, view: str | None, spacing: tuple[float, float] | None, shape: tuple[int, int]) -> str | None:
+def _defect(
+    dataset: Dataset, view: str | None, spacing: tuple[float, float] | None, shape: tuple[int, int]
+) -> str | None:
     if not view:
         return "the header does not say which view"
     if min(shape) < 1:
@@ -181,7 +203,11 @@ def _spacing(dataset: Dataset) -> tuple[float, float] | None:
     at_detector, stated = numbers(dataset, "ImagerPixelSpacing"), numbers(dataset, "PixelSpacing")
     if not (factor and 1 <= factor <= 2.5):
         # With no geometry to go by, a slightly smaller PixelSpacing is the device's own correction.
-        factor = at_detector[0] / stated[0] if at_detector and stated and 0.8 * at_detector[0] < stated[0] < at_detector[0] else 1
+        factor = (
+            at_detector[0] / stated[0]
+            if at_detector and stated and 0.8 * at_detector[0] < stated[0] < at_detector[0]
+            else 1
+        )
     per_frame = numbers(frame_group(dataset, "PixelMeasuresSequence"), "PixelSpacing")
     for candidate in ([step / factor for step in at_detector], stated, per_frame):
         if len(candidate) == 2 and all(PIXEL_MM_RANGE[0] <= step <= PIXEL_MM_RANGE[1] for step in candidate):

@@ -28,7 +28,7 @@ class Identity(BaseModel):
 
     @classmethod
     def of(cls, dataset: Dataset) -> "Identity":
-        read = {field: text(dataset, keyword) for field, keyword in KEYWORDS.items()}
+        read = {field: text(dataset, keyword)[:_LONGEST] for field, keyword in KEYWORDS.items()}
         time = read["study_time"].replace(":", "")
         return cls(
             **read
@@ -60,6 +60,7 @@ KEYWORDS = {
     "referring_physician": "ReferringPhysicianName",
 }
 
+_LONGEST = 200  # a name's three forms at their longest
 _TIME = re.compile(r"([01]\d|2[0-3])([0-5]\d([0-5]\d(\.\d{1,6})?)?)?")
 
 

@@ -1,6 +1,6 @@
 """The findings in words, the same in every report, command and page."""
 
-from mammography.findings import Amount, BiradsReport, BreastFinding, Category, Findings
+from mammography.findings import UNSURE, Amount, BiradsReport, BreastFinding, Category, Findings
 from mammography.views import SIDES, Side
 
 DISCLAIMER = "AI suggestion, research use"
@@ -78,7 +78,9 @@ def breast_suggestion(breast: BreastFinding | None, report: BiradsReport) -> str
         return f"BI-RADS 0, for {region.kind}" if region else "BI-RADS 0"
     if category:
         return f"BI-RADS {category}"
-    return f"no category, as {breast.birads.reason}" if breast.birads.reason else "no recall suggested"
+    # Naming the unsure breasts alone would clear the others by omission.
+    reason = None if breast.birads.reason == UNSURE and report != "categories" else breast.birads.reason
+    return f"no recall suggested; {reason}" if reason else "no recall suggested"
 
 
 def problems(findings: Findings) -> list[str]:

@@ -48,6 +48,14 @@ class Breast:
         """Bring a mask from the stored grid onto this one."""
         return resample_mask(self.placement.crop(stored), self.image.shape)
 
+    def stored_point(self, x_mm: float, y_mm: float) -> tuple[float, float]:
+        """The column and row in the stored image."""
+        row, column = (
+            span.start + min(mm / PIXEL_MM / side, 1) * (span.stop - span.start)
+            for mm, side, span in zip((y_mm, x_mm), self.image.shape, self.placement.box, strict=True)
+        )
+        return (self.placement.stored_shape[1] - column if self.placement.flipped else column), row
+
 
 def find_breast(brightness: Image, spacing_mm: tuple[float, float], *, raw: bool = False) -> Breast:
     """The header's windows are ignored: vendors set them very differently, and they clip calcium."""

@@ -43,7 +43,9 @@ def read_card(folder: Path, task: str) -> Card:
     try:
         card = Card.model_validate(yaml.safe_load((folder / CARD).read_bytes()))
     except (OSError, yaml.YAMLError, ValidationError) as error:
-        raise ModelError(f"{folder} holds no trained model: name a folder that `models train` wrote. {error}") from error
+        raise ModelError(
+            f"{folder} holds no trained model: name a folder that `models train` wrote. {error}"
+        ) from error
     if card.task != task:
         raise ModelError(f"{folder} holds a {card.task} model, not a {task} one")
     return card

@@ -11,7 +11,9 @@ def convolution(inputs: int, outputs: int, *, stride: int = 1, size: int = 3, di
 
 def halving(inputs: int, outputs: int) -> nn.Sequential:
     """One level of an encoder. On the image itself a wider kernel costs next to nothing."""
-    return nn.Sequential(convolution(inputs, outputs, stride=2, size=6 if inputs == 1 else 3), convolution(outputs, outputs))
+    return nn.Sequential(
+        convolution(inputs, outputs, stride=2, size=6 if inputs == 1 else 3), convolution(outputs, outputs)
+    )
 
 
 def rare_head(inputs: int, outputs: int) -> nn.Conv2d:

@@ -42,7 +42,9 @@ def _library_entry(header: Header) -> Dataset:
         described.append(content.code(ACQUISITION, codes.IMAGE_VIEW, codes.VIEWS[header.view]))
     for name, letters in zip((codes.ORIENTATION_ROW, codes.ORIENTATION_COLUMN), header.orientation or (), strict=False):
         described.append(content.text(ACQUISITION, name, letters))
-    for name, mm in zip((codes.HORIZONTAL_SPACING, codes.VERTICAL_SPACING), (header.spacing_mm or ())[::-1], strict=False):
+    for name, mm in zip(
+        (codes.HORIZONTAL_SPACING, codes.VERTICAL_SPACING), (header.spacing_mm or ())[::-1], strict=False
+    ):
         described.append(content.number(ACQUISITION, name, mm * 1000, codes.MICROMETER))
     return content.image(CONTAINS, None, header, described)
 
@@ -71,9 +73,13 @@ def _findings_summary(context: Context) -> Dataset:
     overall = [content.text(PROPERTY, codes.IMPRESSION_DESCRIPTION, wording.impression(findings, report))]
     if recalled or cleared:
         breasts = codes.BREASTS[recalled[0]] if len(recalled) == 1 else codes.BOTH_BREASTS
-        category = 0 if recalled else max(wording.shown_category(each, report) or 0 for each in findings.breasts.values())
+        category = (
+            0 if recalled else max(wording.shown_category(each, report) or 0 for each in findings.breasts.values())
+        )
         follow_up = codes.ADDITIONAL_PROJECTIONS if recalled else codes.NORMAL_INTERVAL
-        overall.insert(0, content.code(PROPERTY, codes.ASSESSMENT_CATEGORY, codes.CATEGORIES[category], [_side(breasts)]))
+        overall.insert(
+            0, content.code(PROPERTY, codes.ASSESSMENT_CATEGORY, codes.CATEGORIES[category], [_side(breasts)])
+        )
         overall.append(content.code(PROPERTY, codes.FOLLOW_UP, follow_up, [_side(breasts)]))
     overall += content.algorithm(PROPERTY, findings.model("birads" if recalled or cleared else "bac"))
     for side in SIDES:
@@ -91,7 +97,7 @@ def _side(breasts: Code) -> Dataset:
 def _amounts(amount: Amount, breasts: Code, how: str) -> list[Dataset]:
     if amount.calcium_mass_mg is None or amount.bac_area_mm2 is None:
         return []
-    derivation = codes.ESTIMATED if amount.mass_method == "estimated" else codes.MEASURED
+    derivation = codes.ESTIMATED if amount.mass_method == "estimated" else codes.TWO_DIMENSIONAL
     explained = f"{wording.mass(amount)}. {how} {wording.MASS_UNIT}"
     return [
         content.number(
@@ -107,7 +113,7 @@ def _amounts(amount: Amount, breasts: Code, how: str) -> list[Dataset]:
         )
         for name, value, unit, method, description in (
             (codes.CALCIFICATION_MASS, amount.calcium_mass_mg, codes.MILLIGRAM, derivation, explained),
-            (codes.CALCIFICATION_AREA, amount.bac_area_mm2, codes.SQUARE_MILLIMETER, codes.MEASURED, how),
+            (codes.CALCIFICATION_AREA, amount.bac_area_mm2, codes.SQUARE_MILLIMETER, codes.TWO_DIMENSIONAL, how),
         )
     ]
 
@@ -161,7 +167,12 @@ _DETECTION_CODES = (
     codes.FAILED_DETECTIONS,
     codes.DETECTION_PERFORMED,
 )
-_ANALYSIS_CODES = (codes.SUMMARY_OF_ANALYSES, codes.SUCCESSFUL_ANALYSES, codes.FAILED_ANALYSES, codes.ANALYSIS_PERFORMED)
+_ANALYSIS_CODES = (
+    codes.SUMMARY_OF_ANALYSES,
+    codes.SUCCESSFUL_ANALYSES,
+    codes.FAILED_ANALYSES,
+    codes.ANALYSIS_PERFORMED,
+)
 
 
 def _status(context: Context, names: tuple[Code, Code, Code, Code], tasks: list[tuple[str, Code]]) -> Dataset:
@@ -173,7 +184,9 @@ def _status(context: Context, names: tuple[Code, Code, Code, Code], tasks: list[
 
     def entry(task: str, what: Code, uids: list[str]) -> Dataset:
         images = [_in_library(context, PROPERTY, uid) for uid in uids]
-        return content.code(CONTAINS, performed, what, content.algorithm(PROPERTY, context.findings.model(task)) + images)
+        return content.code(
+            CONTAINS, performed, what, content.algorithm(PROPERTY, context.findings.model(task)) + images
+        )
 
     lists = [
         content.container(INFERRED, name, [entry(task, what, uids) for task, what in tasks])

@@ -40,7 +40,6 @@ class Reference:
 class Context:
     analysis: Analysis
     headers: Sequence[Header]
-    identity: Identity
     birads_report: BiradsReport = "recall"
     revision: int = 1
     predecessors: Sequence[tuple[OutputKind, Reference]] = ()
@@ -56,6 +55,11 @@ class Context:
         concerned = {image.sop_instance_uid for image in (*self.findings.used, *self.findings.lost)}
         mammograms = [header for header in self.headers if header.mammogram]
         return [header for header in mammograms if header.sop_instance_uid in concerned] or mammograms
+
+    @property
+    def identity(self) -> Identity:
+        """`headers` are in order of arrival, so a correction wins."""
+        return self.sources[-1].identity
 
     def header(self, sop_instance_uid: str) -> Header:
         return next(header for header in self.headers if header.sop_instance_uid == sop_instance_uid)
@@ -84,7 +88,9 @@ def sop_reference(target: Header | Reference) -> Dataset:
     return item(ReferencedSOPClassUID=target.sop_class_uid, ReferencedSOPInstanceUID=target.sop_instance_uid)
 
 
-def stamp(dataset: Dataset, context: Context, kind: OutputKind, sop_class: str, modality: str, label: str = "") -> Dataset:
+def stamp(
+    dataset: Dataset, context: Context, kind: OutputKind, sop_class: str, modality: str, label: str = ""
+) -> Dataset:
     """File an output in the source study, in a new series of its own."""
     name, digit = _SERIES[kind]
     name = " ".join(filter(None, (name, label, "FAILED" if context.findings.failure else "")))
@@ -110,7 +116,10 @@ def stamp(dataset: Dataset, context: Context, kind: OutputKind, sop_class: str, 
         Manufacturer=PRODUCT,
         ManufacturerModelName=PRODUCT,
         DeviceSerialNumber="1",
-        SoftwareVersions=[__version__, *(f"{m.name} {m.version} {m.sha256[:12]}"[:64] for m in context.findings.models)],
+        SoftwareVersions=[
+            __version__,
+            *(f"{m.name} {m.version} {m.sha256[:12]}"[:64] for m in context.findings.models),
+        ],
     )
     if modality != "SR" and (replaced := context.replaced(kind)):
         dataset.RelatedSeriesSequence = [

@@ -24,7 +24,11 @@ def hang(picture: Picture, header: Header) -> Picture:
     region = picture.region_mm
     if region:
         height, width = (side * picture.pixel_mm for side in picture.pixels.shape)
-        region = width - region[0] if columns < 0 else region[0], height - region[1] if rows < 0 else region[1], region[2]
+        region = (
+            width - region[0] if columns < 0 else region[0],
+            height - region[1] if rows < 0 else region[1],
+            region[2],
+        )
     saliency = None if picture.saliency is None else turned(picture.saliency)
     return replace(picture, pixels=turned(picture.pixels), bac=turned(picture.bac), region_mm=region, saliency=saliency)
 

@@ -60,7 +60,16 @@ def seg(context: Context, header: Header, mask: Mask) -> Dataset:
 
 def _stand_in(header: Header) -> Dataset:
     """highdicom raises on much that real headers hold, so it sees a blank 2D image; `stamp` adds the patient."""
-    blank = ("PatientID", "PatientName", "PatientBirthDate", "PatientSex", "AccessionNumber", "StudyID", "StudyDate", "StudyTime")
+    blank = (
+        "PatientID",
+        "PatientName",
+        "PatientBirthDate",
+        "PatientSex",
+        "AccessionNumber",
+        "StudyID",
+        "StudyDate",
+        "StudyTime",
+    )
     return item(
         **dict.fromkeys(blank),
         StudyInstanceUID=header.study_instance_uid,

@@ -31,12 +31,13 @@ HEAD = 250
 
 def summary(context: Context) -> Dataset:
     pixels = np.asarray(draw_summary(context))
+    sides = {header.laterality for header in context.sources}
     capture = item(
         ImageType=["DERIVED", "SECONDARY"],
         ConversionType="WSD",
         BurnedInAnnotation="NO",
         BodyPartExamined="BREAST",
-        Laterality=None,
+        Laterality=sides.pop() if len(sides) == 1 else None,
         PatientOrientation=None,
         ImageComments=wording.impression(context.findings, context.birads_report),
         SourceImageSequence=[sop_reference(header) for header in context.sources],
@@ -57,7 +58,9 @@ def draw_summary(context: Context) -> Image.Image:
         pen.rectangle((0, HEAD, WIDTH, HEAD + views_height), fill=(0, 0, 0))
         pictures = context.analysis.pictures.values()
         # One scale for all, so that sizes compare across views.
-        per_mm = min(min(np.divide((VIEW_HEIGHT, VIEW_WIDTH - 8), each.pixels.shape)) / each.pixel_mm for each in pictures)
+        per_mm = min(
+            min(np.divide((VIEW_HEIGHT, VIEW_WIDTH - 8), each.pixels.shape)) / each.pixel_mm for each in pictures
+        )
         for index, position in enumerate(ORDER):
             _view(page, pen, context, position, index * VIEW_WIDTH, per_mm)
     for index, line in enumerate(notes):
@@ -68,11 +71,19 @@ def draw_summary(context: Context) -> Image.Image:
 @cache
 def _font(size: int, bold: bool) -> ImageFont.FreeTypeFont:
     name = "DejaVuSans-Bold.ttf" if bold else "DejaVuSans.ttf"
-    return ImageFont.truetype(Path(matplotlib.get_data_path(), "fonts", "ttf", name), size, layout_engine=ImageFont.Layout.BASIC)
+    return ImageFont.truetype(
+        Path(matplotlib.get_data_path(), "fonts", "ttf", name), size, layout_engine=ImageFont.Layout.BASIC
+    )
 
 
 def _write(
-    pen: ImageDraw.ImageDraw, at: tuple[int, int], text: str, size: int, colour: Colour, bold: bool = False, anchor: str = "la"
+    pen: ImageDraw.ImageDraw,
+    at: tuple[int, int],
+    text: str,
+    size: int,
+    colour: Colour,
+    bold: bool = False,
+    anchor: str = "la",
 ) -> None:
     pen.text(at, text.replace("mm2", "mm²"), colour, _font(size, bold), anchor)
 
@@ -89,7 +100,9 @@ def _bac_panel(pen: ImageDraw.ImageDraw, context: Context) -> None:
     headline = "Analysis failed" if findings.failure else wording.verdict(findings).capitalize()
     lines = [f"Total: {wording.amount(findings)}"] if findings.bac_area_mm2 else []
     if not findings.failure:
-        lines += [f"{wording.SIDE_NAMES[side].capitalize()}: {wording.amount(findings.breasts.get(side))}" for side in SIDES]
+        lines += [
+            f"{wording.SIDE_NAMES[side].capitalize()}: {wording.amount(findings.breasts.get(side))}" for side in SIDES
+        ]
     lines.append(" ".join(wording.bac_caveats(findings)))
     colour = RECALL_COLOUR if findings.failure else WHITE if findings.bac == "not_detected" else BAC_COLOUR
     _panel(pen, MARGIN, "BREAST ARTERIAL CALCIFICATION (BAC)", headline, colour, lines)
@@ -102,12 +115,16 @@ def _recall_panel(pen: ImageDraw.ImageDraw, context: Context) -> None:
         breast = findings.breasts.get(side)
         lines.append(f"{wording.SIDE_NAMES[side].capitalize()}: {wording.breast_suggestion(breast, report)}")
         if breast and breast.birads:
-            lines.append("    Probability of BI-RADS 0 / 1 / 2:  {:.0%} / {:.0%} / {:.0%}".format(*breast.birads.probabilities))
+            lines.append(
+                "    Probability of BI-RADS 0 / 1 / 2:  {:.0%} / {:.0%} / {:.0%}".format(*breast.birads.probabilities)
+            )
     colour = RECALL_COLOUR if findings.recall and report != "none" else WHITE
     _panel(pen, WIDTH // 2 + MARGIN, "RECALL", wording.recall(findings, report), colour, lines)
 
 
-def _view(page: Image.Image, pen: ImageDraw.ImageDraw, context: Context, position: Position, left: int, per_mm: float) -> None:
+def _view(
+    page: Image.Image, pen: ImageDraw.ImageDraw, context: Context, position: Position, left: int, per_mm: float
+) -> None:
     findings, middle = context.findings, left + VIEW_WIDTH // 2
     image = next((each for each in findings.used if (each.laterality, each.view) == position), None)
     _write(pen, (middle, HEAD + VIEW_HEIGHT + 6), "-".join(position), 24, WHITE, bold=True, anchor="ma")
@@ -126,7 +143,9 @@ def _view(page: Image.Image, pen: ImageDraw.ImageDraw, context: Context, positio
 
 def _annotated(picture: Picture, per_mm: float, *, with_region: bool) -> Array:
     scale = per_mm * picture.pixel_mm
-    drawn = cv2.cvtColor(cv2.resize(picture.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB)
+    drawn = cv2.cvtColor(
+        cv2.resize(picture.pixels, None, fx=scale, fy=scale, interpolation=cv2.INTER_AREA), cv2.COLOR_GRAY2RGB
+    )
     outlines = [np.rint(outline * 8).astype(np.int32) for outline in bac_outlines(picture, scale)]
     cv2.polylines(drawn, outlines, True, BAC_COLOUR, 1, cv2.LINE_AA, shift=3)
     if picture.region_mm and with_region:

@@ -36,7 +36,9 @@ class BacModel:
     def load(cls, folder: Path | None, runtime: Runtime) -> "BacModel":
         folder = folder or SHIPPED / "bac"
         card = read_card(folder, "bac")
-        return cls(card, BacSettings(**card.settings), runtime.freeze(load_network(folder, card, ARCHITECTURES)), runtime)
+        return cls(
+            card, BacSettings(**card.settings), runtime.freeze(load_network(folder, card, ARCHITECTURES)), runtime
+        )
 
     def logits(self, contrast: Image) -> Array:
         return logits_of(self.network, self.runtime, contrast)

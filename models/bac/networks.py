@@ -69,7 +69,9 @@ class PatchNet(nn.Module):
         half = self.PATCH // 2
         coarse = self.decisions(functional.pad(x, (half, half + 4, half, half + 4), mode="replicate"), 2)
         size = [4 * (side - 1) + 1 for side in coarse.shape[2:]]
-        return functional.interpolate(coarse, size, mode="bilinear", align_corners=True)[..., : x.shape[2], : x.shape[3]]
+        return functional.interpolate(coarse, size, mode="bilinear", align_corners=True)[
+            ..., : x.shape[2], : x.shape[3]
+        ]
 
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {"vesselnet": VesselNet, "paper": PatchNet}

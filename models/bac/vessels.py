@@ -33,7 +33,9 @@ def trace(logits: Array, tissue: Mask, threshold: float = 0.0) -> list[Vessel]:
         certainty = float(np.minimum(logits[box][centre] - threshold, SURE_LOGIT).mean())
         centre = _extended(centre, marks)
         length = _length_mm(centre)
-        vessels.append(Vessel(box, marks & dilate(centre, (ARTERY_WIDTH_MM / PIXEL_MM - 1) / 2), length, length * certainty))
+        vessels.append(
+            Vessel(box, marks & dilate(centre, (ARTERY_WIDTH_MM / PIXEL_MM - 1) / 2), length, length * certainty)
+        )
     return vessels
 
 

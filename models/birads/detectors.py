@@ -17,7 +17,9 @@ class MassNet(nn.Sequential):
 
     def __init__(self) -> None:
         super().__init__()
-        resnet = resnet18(spatial_dims=2, n_input_channels=1, conv1_t_stride=2, feed_forward=False, bias_downsample=False)
+        resnet = resnet18(
+            spatial_dims=2, n_input_channels=1, conv1_t_stride=2, feed_forward=False, bias_downsample=False
+        )
         for name in ("conv1", "bn1", "act", "maxpool", "layer1", "layer2", "layer3"):
             self.add_module(name, getattr(resnet, name))
         self.add_module("head", nn.Sequential(nn.Dropout2d(0.15), convolution(256, 64, dilation=2), rare_head(64, 1)))

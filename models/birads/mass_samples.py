@@ -78,7 +78,9 @@ class Crops:
             unsure, trust = dilate(lesion, 7 / COARSE_MM), 1.0
         focus = lesion if lesion.any() and rng.random() < 0.8 else source.tissue
         centre = somewhere(rng, focus, 1.0) + rng.normal(0, 35, 2)
-        shown = look(self.look_name, windowed(_restyled(image, source.tissue, rng), source.tissue, COARSE_MM), source.tissue)
+        shown = look(
+            self.look_name, windowed(_restyled(image, source.tissue, rng), source.tissue, COARSE_MM), source.tissue
+        )
         layers = shown, source.tissue, lesion, unsure
         crop, tissue, lesion, unsure = cut(layers, centre, CROP, rng, log_uniform(rng, 0.62, 1.25))
         crop = crop * np.float32(rng.uniform(0.8, 1.2)) + np.float32(rng.normal(0, 0.15))

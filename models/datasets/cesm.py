@@ -15,6 +15,7 @@ from models.imaging import resample_mask
 CREDIT = "CDD-CESM: Khaled et al., The Cancer Imaging Archive, doi:10.7937/29kw-ae92, CC BY 4.0"
 PIXEL_MM = 0.0941  # not recorded; that of the machine which took most of the images
 LESION_PIXEL_MM = 0.42  # a typical image's height over 512 pixels
+NOT_SUSPICIOUS = ("normal", "benign")
 CLEAR_BAC = ("IM0035", "IM0063")
 CLUSTERS = ("IM0119", "IM0135", "IM0141", "IM0156")  # microcalcifications that look like BAC
 
@@ -61,7 +62,10 @@ class Cesm:
         return {(row["patient"], row["side"], row["view"]): row for row in rows}
 
     def _mask(self, row: dict[str, str]) -> Mask:
-        return cv2.imread(str((self.folder / "lesions/masks" / row["image"]).with_suffix(".png")), cv2.IMREAD_GRAYSCALE) > 127
+        return (
+            cv2.imread(str((self.folder / "lesions/masks" / row["image"]).with_suffix(".png")), cv2.IMREAD_GRAYSCALE)
+            > 127
+        )
 
     def pixels(self, name: str) -> Image:
         return cv2.imread(str(self.folder / "full" / f"{name}.jpg"), cv2.IMREAD_GRAYSCALE).astype(np.float32)
@@ -91,6 +95,10 @@ class Cesm:
     def _outlined(self, row: dict[str, str]) -> tuple[Breast, Mask | None]:
         image = cv2.imread(str(self.folder / "lesions/images" / row["image"]), cv2.IMREAD_GRAYSCALE)
         filled = np.flatnonzero(np.percentile(image, 90, axis=0) > 8)  # the images are centred between black bars
-        columns = slice(max(0, filled[0] - 12), filled[-1] - 1) if row["side"] == "R" else slice(filled[0] + 2, filled[-1] + 12)
+        columns = (
+            slice(max(0, filled[0] - 12), filled[-1] - 1)
+            if row["side"] == "R"
+            else slice(filled[0] + 2, filled[-1] + 12)
+        )
         breast = find_breast(image[:, columns].astype(np.float32), (LESION_PIXEL_MM, LESION_PIXEL_MM))
         return breast, breast.place(self._mask(row)[:, columns])

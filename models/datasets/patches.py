@@ -18,8 +18,12 @@ def cut(arrays: tuple[Array, ...], centre: Array, size: int, rng: Generator, zoo
     matrix = np.column_stack([turn, middle - (left, top) - turn @ (size // 2, size // 2)])
 
     def warp(array: Array, interpolation: int, border: int) -> Array:
-        return cv2.warpAffine(array, matrix, (size, size), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border)
+        return cv2.warpAffine(
+            array, matrix, (size, size), flags=interpolation | cv2.WARP_INVERSE_MAP, borderMode=border
+        )
 
-    image = warp(arrays[0][box].astype(np.float32), cv2.INTER_NEAREST if zoom == 1 else cv2.INTER_CUBIC, cv2.BORDER_REFLECT)
+    image = warp(
+        arrays[0][box].astype(np.float32), cv2.INTER_NEAREST if zoom == 1 else cv2.INTER_CUBIC, cv2.BORDER_REFLECT
+    )
     masks = (warp(each[box].astype(np.uint8), cv2.INTER_NEAREST, cv2.BORDER_CONSTANT) > 0 for each in arrays[1:])
     return image, *masks

@@ -15,7 +15,9 @@ _STREAM = 101  # keeps these breasts apart from those that `simulate` and `evalu
 
 def backgrounds(count: int, cache: Path) -> list[Example]:
     return [
-        Example(f"procedural/{seed}", f"procedural/{seed}", Split.TRAIN, "L", "CC", "normal", partial(_make, seed), cache)
+        Example(
+            f"procedural/{seed}", f"procedural/{seed}", Split.TRAIN, "L", "CC", "normal", partial(_make, seed), cache
+        )
         for seed in range(count)
     ]
 

@@ -42,7 +42,11 @@ class Scenes:
             if rng.random() < chance:
                 middle, length = somewhere(rng, inner, PIXEL_MM), log_uniform(rng, 14, 50)
                 artery(canvas, rng, middle, rng.uniform(0, 7), length, Disease.draw(rng) if diseased else None)
-        for chance, kinds in ((suspicious, SUSPICIOUS_CALCIFICATIONS), (benign, BENIGN_CALCIFICATIONS), (0.4, LOOKALIKES)):
+        for chance, kinds in (
+            (suspicious, SUSPICIOUS_CALCIFICATIONS),
+            (benign, BENIGN_CALCIFICATIONS),
+            (0.4, LOOKALIKES),
+        ):
             if rng.random() < chance:
                 pick(rng, kinds)(canvas, rng, somewhere(rng, inner, PIXEL_MM))
         image = blend(image, tissue, canvas, rng)

@@ -1,13 +1,16 @@
-"""A procedural compressed breast, with its chest wall on the left."""
+"""A compressed breast, procedural or with a real image's tissue, with its chest wall on the left."""
 
 from dataclasses import dataclass
 
+import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.special import expit
 
 from mammography.arrays import Image, Mask
-from models.imaging import resample
+from models.breast import PIXEL_MM
+from models.datasets.examples import Example
+from models.imaging import blur, resample, rescale
 from models.simulation import vessels
 from models.simulation.blending import somewhere
 from models.simulation.canvas import Canvas, texture
@@ -58,8 +61,7 @@ def grow(rng: Generator, build: Build, view: str, pixel_mm: float) -> Anatomy:
         muscle = np.clip((build.depth_mm * 0.42 * (1 - y / (0.62 * size_mm[0])) - x) / 12, 0, 1) ** 0.6
     reach = ((x / build.depth_mm) ** 1.8 + np.abs(rise) ** 1.8) ** (1 / 1.8) + 0.004 * noise(12)
     inside_mm = (1 - reach) * build.half_height_mm
-    rounded = np.clip(inside_mm / (0.4 * build.thickness_mm), 0, 1)
-    thickness = build.thickness_mm * np.sqrt(rounded * (2 - rounded))
+    thickness = _thickness(inside_mm, build)
 
     # Tissue has a power-law spectrum; the folded terms make the walls of fat lobules.
     clouds = sum(noise(sigma) * sigma**0.55 for sigma in (0.3, 0.6, 1.2, 2.5, 5.0, 9.0)) / 4.5
@@ -69,9 +71,27 @@ def grow(rng: Generator, build: Build, view: str, pixel_mm: float) -> Anatomy:
     skin = 4 * np.exp(-((inside_mm / 1.2) ** 2))
     gland = np.clip(thickness * (share + 0.45 * muscle) + 0.8 * lobules + skin, 0, thickness)
 
-    fine_thickness, fine_gland = (np.maximum(resample(each.astype(np.float32), shape), 0) for each in (thickness, gland))
+    fine_thickness, fine_gland = (
+        np.maximum(resample(each.astype(np.float32), shape), 0) for each in (thickness, gland)
+    )
     anatomy = Anatomy(fine_thickness, fine_gland, Canvas(shape, pixel_mm), fine_thickness > 0.93 * build.thickness_mm)
     for finding, count in ((vessels.ligaments, 35), (vessels.vein, 3)):
         for _ in range(count):
             finding(anatomy.canvas, rng, somewhere(rng, anatomy.interior, pixel_mm))
     return anatomy
+
+
+def borrow(example: Example, build: Build, pixel_mm: float) -> Anatomy:
+    """A processed image exaggerates fine detail, so that is halved before its brightness is read as gland."""
+    image, tissue, _ = example.arrays()
+    levels = rescale(image.astype(np.float32), PIXEL_MM / pixel_mm)
+    inside_mm = cv2.distanceTransform(tissue.astype(np.uint8), cv2.DIST_L2, 5) * np.float32(PIXEL_MM)
+    thickness = _thickness(blur(resample(inside_mm, levels.shape), 1 / pixel_mm) - 0.5, build)
+    share = np.clip(0.04 + (0.2 + 0.7 * build.density) * (levels + blur(levels, 1 / pixel_mm)) / 2, 0, 1)
+    return Anatomy(thickness, thickness * share, Canvas(levels.shape, pixel_mm), thickness > 0.93 * thickness.max())
+
+
+def _thickness(inside_mm: Image, build: Build) -> Image:
+    """Flat under the paddle, and rounded towards the skin."""
+    rounded = np.clip(inside_mm / (0.4 * build.thickness_mm), 0, 1)
+    return build.thickness_mm * np.sqrt(rounded * (2 - rounded))

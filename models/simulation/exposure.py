@@ -38,7 +38,9 @@ def expose(anatomy: Anatomy, rng: Generator, beam: str) -> Array:
 
     primary = blur(primary, rng.uniform(0.03, 0.06) / canvas.pixel_mm)
     share = rng.uniform(0.07, 0.13)
-    scatter = share / (1 - share) * blur_within(primary, anatomy.interior.astype(np.float32) + 1e-3, 8 / canvas.pixel_mm)
+    scatter = (
+        share / (1 - share) * blur_within(primary, anatomy.interior.astype(np.float32) + 1e-3, 8 / canvas.pixel_mm)
+    )
     relative = (primary + scatter) / np.median((primary + scatter)[anatomy.interior])
     noise = rng.uniform(0.007, 0.013) * 0.1 / canvas.pixel_mm
     relative += texture(rng, canvas.shape, rng.uniform(0.3, 0.6)) * np.sqrt(relative) * np.float32(noise)
@@ -52,7 +54,9 @@ def present(raw: Array, tissue: Mask, rng: Generator, pixel_mm: float, *, synthe
         image = blur((image + np.roll(image, 1, axis=0) + np.roll(image, -1, axis=0)) / 3, 0.05 / pixel_mm)
     weight = tissue.astype(np.float32)
     for sigma_mm, gain in ((0.3, 1.8 if synthetic else 0.4), (3.0, 0.7)):
-        image = image + np.float32(gain * rng.uniform(0.5, 1.3)) * (image - blur_within(image, weight, sigma_mm / pixel_mm))
+        image = image + np.float32(gain * rng.uniform(0.5, 1.3)) * (
+            image - blur_within(image, weight, sigma_mm / pixel_mm)
+        )
     low, high = np.percentile(image[::4, ::4][tissue[::4, ::4]], [8, 99])
     levels = 0.5 + 0.5 * np.tanh((image - low) / max(high - low, 0.6) * 1.4 - 0.8)
     return np.rint((0.06 + 0.94 * levels) * tissue * (2**PROCESSED_BITS - 1)).astype(np.uint16)

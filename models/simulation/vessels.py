@@ -60,7 +60,9 @@ def tube(canvas: Canvas, path: Course, layer: Array, per_mm: Array | float) -> N
     """Project a solid cylinder, adding `per_mm` for each millimetre that a ray travels inside it."""
     samples = max(3, int(2 * path.radius.max() / (0.6 * canvas.pixel_mm)))
     across = (np.arange(samples) + 0.5) * 2 / samples - 1
-    points = path.points[:, None] + (direction(path.heading + np.pi / 2) * path.radius[:, None])[:, None] * across[:, None]
+    points = (
+        path.points[:, None] + (direction(path.heading + np.pi / 2) * path.radius[:, None])[:, None] * across[:, None]
+    )
     chords = np.sqrt(1 - across**2)
     canvas.deposit(layer, points, np.outer(per_mm * np.pi * path.radius**2 * STEP_MM, chords / chords.sum()))
 
@@ -116,7 +118,9 @@ def _calcify(canvas: Canvas, rng: Generator, path: Course, disease: Disease) -> 
     marked = minimum_filter1d(maximum_filter1d(marked, bridge), bridge)
     canvas.stroke(canvas.bac, path.points[marked][::4], path.radius[marked][::4] + 0.08)
 
-    wall = disease.wall_mg_cm2 * calcified * np.exp(rng.uniform(0.05, 0.45) * fine + 0.2 * wander(rng, count, 1)[:, None])
+    wall = (
+        disease.wall_mg_cm2 * calcified * np.exp(rng.uniform(0.05, 0.45) * fine + 0.2 * wander(rng, count, 1)[:, None])
+    )
     radius = path.radius[:, None] * (1 + rng.uniform(0.02, 0.12) * fine[::-1])
     sideways, lengthways = radius * np.cos(angle), radius * np.sin(angle) * np.sin(path.tilt)[:, None]
     points = (
@@ -128,7 +132,9 @@ def _calcify(canvas: Canvas, rng: Generator, path: Course, disease: Disease) -> 
 
 
 def vein(canvas: Canvas, rng: Generator, middle: Array) -> None:
-    path = course(rng, middle, rng.uniform(0, 7), rng.uniform(30, 70), log_uniform(rng, 0.4, 1.8), rng.uniform(0.1, 0.6))
+    path = course(
+        rng, middle, rng.uniform(0, 7), rng.uniform(30, 70), log_uniform(rng, 0.4, 1.8), rng.uniform(0.1, 0.6)
+    )
     tube(canvas, path, canvas.soft, rng.uniform(0.4, 1.4) * tapered(len(path.points)))
 
 

@@ -1,0 +1,93 @@
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+LOOPBACK = "127.0.0.1"
+T = TypeVar("T")
+
+_handed_out: set[int] = set()
+
+
+def free_port() -> int:
+    """Below the range of outgoing connections, which could take the port while its server is down."""
+    for port in range(20000 + os.getpid() % 100 * 100, 32000):
+        if port not in _handed_out:
+            _handed_out.add(port)
+            try:
+                socket.create_server((LOOPBACK, port)).close()
+            except OSError:
+                continue
+            return port
+    raise OSError("no port is free")
+
+
+def until(condition: Callable[[], T | None], what: str, seconds: float = 90) -> T:
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        if time.monotonic() > deadline:
+            raise TimeoutError(f"waited {seconds} s for {what}")
+        time.sleep(0.02)
+    return result
+
+
+def listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
+
+
+def memory_mb(pid: int, field: str = "VmRSS") -> float:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+class Process:
+    """A server that can be stopped and started again, with its output in one file."""
+
+    stop_signal = signal.SIGTERM
+
+    def __init__(self, command: Sequence[object], log: Path, port: int | None = None, **options: Any) -> None:
+        self.command, self.log_path, self.port, self._options = list(map(str, command)), log, port, options
+        self.popen: subprocess.Popen[bytes] | None = None
+        log.parent.mkdir(parents=True, exist_ok=True)
+
+    @property
+    def log(self) -> str:
+        return self.log_path.read_text(errors="replace")
+
+    @property
+    def pid(self) -> int:
+        assert self.popen
+        return self.popen.pid
+
+    def ready(self) -> bool:
+        return not self.port or listening(self.port)
+
+    def start(self) -> Self:
+        with self.log_path.open("ab") as log:
+            self.popen = popen = subprocess.Popen(
+                self.command, stdin=subprocess.DEVNULL, stdout=log, stderr=log, **self._options
+            )
+        until(lambda: popen.poll() is not None or self.ready(), f"{self.command[0]} to start")
+        if popen.poll() is not None:
+            raise RuntimeError(f"{self.command[0]} did not start:\n{self.log[-2000:]}")
+        return self
+
+    def stop(self, number: int | None = None) -> int | None:
+        if not self.popen:
+            return None
+        self.popen.send_signal(number or self.stop_signal)
+        try:
+            return self.popen.wait(30)
+        finally:
+            self.popen.kill()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()

@@ -1,0 +1,77 @@
+# Every key is optional and shown with its default. ${NAME} in a value is read from the environment.
+
+ae_title: MAMMONODE
+host: 127.0.0.1               # 0.0.0.0 to be reached from other machines
+port: 11112
+data_dir: ./data              # relative to this file
+
+# Anyone not listed is refused. A host is a name, an address, a network (10.1.0.0/16) or "*".
+#   allow   store: it may send images.  query: it may use C-FIND, C-MOVE and C-GET.
+#   send    the outputs that it gets: measurement_sr, seg, summary, cad_sr.
+#   commit  true: ask it for Storage Commitment.    tls  true: speak only TLS with it.
+#   study   overrides the `study` section below, for what it sends.
+peers:
+  - ae_title: "*"             # any title, from this machine only, for trials
+    host: 127.0.0.1
+    allow: [store]
+    study: {complete_quiet_seconds: 2, quiet_seconds: 10, max_age_days: null}
+  # - ae_title: PACS
+  #   host: 127.0.0.1
+  #   port: 4242
+  #   allow: [store, query]
+  #   send: [measurement_sr, seg, summary]    # add cad_sr after trying it beside the site's cancer CAD
+  # - ae_title: ARCHIVE                       # a STOW-RS destination; the title is only its name
+  #   url: https://archive.example/dicom-web/studies
+  #   authorization: Bearer ${ARCHIVE_TOKEN}
+  #   send: [measurement_sr, seg]
+
+study:
+  quiet_seconds: 300          # a study is complete after this long without a new image
+  complete_quiet_seconds: 60  # or this long, once the four standard views are in and the sender has released
+  expect_raw: false           # true: the four views include their For Processing images
+  max_age_days: 30            # older studies (prefetched priors) are analysed but sent only on request; null: no limit
+
+birads:
+  # What reaches DICOM. recall: the probabilities, and category 0 when a recall is suggested.
+  # categories: 1 and 2 as well; set this only after checking the model on your own exams. none: nothing.
+  report: recall
+
+exclude:                      # studies to store but not analyse; * and ? are wildcards, and case is ignored
+  stations: []                # Station Name
+  procedures: []              # study or procedure description, or procedure code, such as "*biopsy*"
+
+web:
+  host: 127.0.0.1
+  port: 8080
+  token: null                 # null: made on first start, kept in data_dir
+
+broker: embedded              # or redis://HOST:6379/0
+database: embedded            # or postgresql://USER:${PASSWORD}@HOST/NAME
+
+workers:
+  local: true                 # false when they run elsewhere
+  device: auto                # or cpu, cuda, cuda:1
+  precision: auto             # or float32, bfloat16, float16
+
+models:                       # folders that `python -m models train` wrote; null: the shipped model
+  bac: null
+  birads: null
+
+calibration: []               # one entry a device, from `python -m models calibrate`
+
+retention:
+  days: 14                    # then images and outputs are removed; findings and audit stay. null: never
+  unused_days: 2              # for tomosynthesis volumes and other objects that are not analysed
+
+limits:
+  max_object_mb: 4096
+  max_associations: 64
+  min_free_mb: 1024           # with less free in data_dir, C-STORE answers 0xA700
+  job_seconds: 300            # a worker that takes longer over one job is replaced
+  commitment_seconds: 900     # with no commitment report by then, outputs are sent again
+
+# tls:                        # PEM files. Peers must show a certificate that `ca` signed.
+#   certificate: node.pem
+#   key: node.key
+#   ca: ca.pem
+#   port: 2762

@@ -1,0 +1,47 @@
+"""Find the studies among files and folders."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from mammography.errors import UnreadableObjectError
+from mammography.header import Header, read_header
+from mammography.selection import after_rejections
+
+Study = dict[Header, Path]
+
+
+def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
+    """Each file, and whether it is clearly meant to be DICOM."""
+    for path in paths:
+        if path.is_dir():
+            inside = (each for each in sorted(path.rglob("*")) if each.is_file() and not each.name.startswith("._"))
+            yield from ((each, each.suffix.lower() == ".dcm") for each in inside if each.name.upper() != "DICOMDIR")
+        else:
+            yield path, True
+
+
+def find_studies(paths: Iterable[Path]) -> tuple[dict[str, list[str]], dict[Path, str]]:
+    """Each study's files, and why others are unreadable. Only names are kept, so a large archive needs little memory."""
+    studies, unreadable = defaultdict(list), {}
+    for path, expected in _files(paths):
+        try:
+            header = read_header(path)
+        except OSError as error:
+            unreadable[path] = str(error.strerror)
+        except UnreadableObjectError as error:
+            with path.open("rb") as file:
+                if expected or file.read(132)[128:] == b"DICM":
+                    unreadable[path] = str(error)
+        else:
+            if not header.own_output:
+                studies[header.study_instance_uid].append(str(path))
+    return dict(studies), unreadable
+
+
+def open_study(files: Iterable[str | Path]) -> Study:
+    """Of two files with one UID, the newer counts."""
+    paths = sorted(map(Path, files), key=lambda path: path.stat().st_mtime)
+    latest = {header.sop_instance_uid: (header, path) for path in paths for header in [read_header(path)]}
+    headers, kept = zip(*sorted(latest.values(), key=lambda pair: pair[1]), strict=True)
+    return dict(zip(after_rejections(headers), kept, strict=True))

@@ -1,0 +1,100 @@
+"""Milligrams of calcium hydroxyapatite from a raw image."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from scipy.interpolate import RegularGridInterpolator
+
+from mammography.arrays import Array, Image, Mask
+from mammography.calibration import Calibration
+from mammography.header import Header, Kind
+from models.imaging import blur_within, dilate, regions
+
+SCATTER_FRACTION = 0.10  # behind a grid
+MARGIN_MM = 0.2  # blur carries some of the signal beyond the mask
+BACKGROUND_MM = 0.6
+
+_SYMBOLS = {"MOLYBDENUM": "Mo", "RHODIUM": "Rh", "TUNGSTEN": "W", "SILVER": "Ag", "ALUMINUM": "Al", "ALUMINIUM": "Al"}
+
+
+class UncalibratedError(Exception):
+    """The message completes "the mass is an estimate, as ..."."""
+
+
+@cache
+def _table() -> dict[str, Any]:
+    return json.loads(files("models.physics").joinpath("coefficients.json").read_text())
+
+
+def coefficient(beam: str, kvp: float, thickness_mm: float) -> float:
+    """The attenuation of hydroxyapatite, less that of the tissue it displaces, in cm²/g."""
+    table = _table()
+    axes = table["kvp"], table["thickness_mm"]
+    if "/" not in beam or beam not in table:
+        raise UncalibratedError("the target and filter are not among those tabulated")
+    if not all(axis[0] <= value <= axis[-1] for axis, value in zip(axes, (kvp, thickness_mm), strict=True)):
+        raise UncalibratedError("the kVp or the breast thickness is outside the tabulated range")
+    return float(RegularGridInterpolator(axes, table[beam])((kvp, thickness_mm)))
+
+
+@dataclass(frozen=True)
+class Densitometer:
+    cm2_per_g: float
+    spacing_mm: tuple[float, float]
+    log_scale: float = 1.0
+    factor: float = 1.0
+
+    @classmethod
+    def for_image(cls, header: Header, calibrations: Sequence[Calibration]) -> "Densitometer":
+        technique = header.technique
+        calibration = next((each for each in calibrations if each.device == technique.device), None)
+        if header.kind != Kind.RAW:
+            raise UncalibratedError(f"the image is {header.kind}, with no raw image to measure")
+        if header.lossy:
+            raise UncalibratedError("the raw image has had lossy compression")
+        needed = {
+            "anode target": technique.target,
+            "filter": technique.filter,
+            "kVp": technique.kvp,
+            "breast thickness": technique.thickness_mm,
+            "pixel intensity relationship": technique.relationship in ("LIN", "LOG"),
+        }
+        if missing := [name for name, value in needed.items() if not value]:
+            raise UncalibratedError(f"the header gives no {' or '.join(missing)}")
+        if not technique.grid and not calibration:
+            raise UncalibratedError("no grid was used, so the scatter is unknown")
+        log_scale = 1.0 if technique.relationship == "LIN" else calibration and calibration.log_scale
+        if not log_scale:
+            raise UncalibratedError("the device's logarithmic scale has not been calibrated with a phantom")
+        assert technique.kvp and technique.thickness_mm and header.spacing_mm
+        beam = "/".join(_SYMBOLS.get(name, name.capitalize()) for name in (technique.target, technique.filter))
+        k = coefficient(beam, technique.kvp, technique.thickness_mm)
+        return cls(k, header.spacing_mm, log_scale, calibration.factor if calibration else 1.0)
+
+    def mass_mg(self, brightness: Image, mask: Mask) -> float:
+        pixel_mm = float(np.mean(self.spacing_mm))
+        total = 0.0
+        for box, marks in regions(mask, 3 / pixel_mm):
+            inside = dilate(marks, MARGIN_MM / pixel_mm)
+            patch = brightness[box] - np.median(brightness[box][marks])
+            background = _interpolated(patch, inside, pixel_mm)
+            total += self.excess_mg((patch - background)[inside])
+        return max(total, 0.0)
+
+    def excess_mg(self, excess: Array) -> float:
+        """From pixels' brightness above their background. The sum is signed: clipping would turn noise into mass."""
+        transmitted = 1 + np.expm1(-excess.astype(np.float64) * self.log_scale) / (1 - SCATTER_FRACTION)
+        attenuation = -np.log(np.maximum(transmitted, 0.02)).sum()
+        return float(self.factor * 1000 * attenuation * self.spacing_mm[0] * self.spacing_mm[1] / 100 / self.cm2_per_g)
+
+
+def _interpolated(patch: Image, inside: Mask, pixel_mm: float) -> Image:
+    """Across the vessel from both sides. A wider pass reaches the middle of loops and crossings."""
+    outside = (~inside).astype(np.float32)
+    wide = blur_within(patch, outside, 4 * BACKGROUND_MM / pixel_mm)
+    return blur_within(np.where(inside, wide, patch), outside + np.float32(2e-3), BACKGROUND_MM / pixel_mm)

@@ -1,0 +1,80 @@
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import torch
+from pydantic import BaseModel, Field, PositiveFloat, model_validator
+from scipy.special import expit
+
+from mammography.findings import UNSURE, Birads, Category
+from models.birads.networks import ARCHITECTURES, Attention, Encoding, TwoViewNet
+from models.cards import SHIPPED, Card, load_network, read_card
+from models.runtime import Runtime, checked
+from models.view import View
+
+
+class BiradsSettings(BaseModel):
+    slope: PositiveFloat  # with the intercept, calibrates the logit of category 0
+    intercept: float
+    lower: float = Field(ge=0, le=1)  # probabilities of category 0
+    upper: float = Field(ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _ordered(self) -> Self:
+        if self.lower > self.upper:
+            raise ValueError("the lower threshold is above the upper one")
+        return self
+
+    def probabilities(self, logits: tuple[float, float]) -> tuple[float, float, float]:
+        recall, benign = float(expit(self.slope * logits[0] + self.intercept)), float(expit(logits[1]))
+        p0, p2 = round(recall, 4), round((1 - recall) * benign, 4)
+        return p0, max(0.0, round(1 - p0 - p2, 4)), p2
+
+
+def suggest(
+    probabilities: tuple[float, float, float], settings: BiradsSettings, *, bac: bool, barred: str | None
+) -> Birads:
+    """`barred` is why this breast may not be cleared. BAC is benign: it can only turn a 1 into a 2."""
+    category: Category | None = None
+    reason = None
+    if probabilities[0] > settings.upper:
+        category = 0
+    elif barred:
+        reason = barred
+    elif probabilities[0] < settings.lower:
+        category = 2 if bac or probabilities[2] > probabilities[1] else 1
+    else:
+        reason = UNSURE
+    return Birads(probabilities=probabilities, category=category, reason=reason)
+
+
+@dataclass(frozen=True)
+class BiradsModel:
+    card: Card
+    settings: BiradsSettings
+    network: TwoViewNet
+    runtime: Runtime
+
+    @classmethod
+    def load(cls, folder: Path | None, runtime: Runtime) -> "BiradsModel":
+        folder = folder or SHIPPED / "birads"
+        card = read_card(folder, "birads")
+        trained = load_network(folder, card, ARCHITECTURES)
+        network = runtime.freeze(trained)
+        network.fusion = trained.fusion.requires_grad_(False)
+        return cls(card, BiradsSettings(**card.settings), network, runtime)
+
+    def encode(self, view: View, name: str) -> Encoding:
+        return self.network.encode(view, name, self.runtime)
+
+    def attention(self, view: View, name: str, encoding: Encoding) -> Attention:
+        return self.network.attention(view, name, encoding, self.runtime)
+
+    def logits(self, encodings: Mapping[str, Encoding]) -> tuple[float, float] | None:
+        cc, mlo = (torch.from_numpy(encodings[name].features) if name in encodings else None for name in ("CC", "MLO"))
+        fused = self.network.fuse(cc, mlo)
+        if fused is None:
+            return None
+        recall, benign = checked(fused).tolist()
+        return recall, benign

@@ -1,0 +1,164 @@
+"""The selectable two-view networks.
+
+Each encodes a view into features, and fuses a CC's and an MLO's features into two logits: category 0 against the
+rest, and category 2 against 1.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+from monai.networks.nets.resnet import resnet50
+from torch import Tensor, nn
+
+from mammography.arrays import Array, Image
+from mammography.findings import RegionKind
+from models.birads.detectors import STRIDE, CalcificationNet, MassNet
+from models.birads.looks import COARSE_MM, LOOKS, coarsen, look
+from models.breast import PIXEL_MM
+from models.imaging import blur, rescale
+from models.runtime import Runtime, checked
+from models.view import View
+
+
+@dataclass(frozen=True)
+class Attention:
+    """Where in a view the suspicion lies."""
+
+    kind: RegionKind
+    cells: Array  # from 0 to 1
+    cell_mm: float
+
+
+@dataclass(frozen=True)
+class Encoding:
+    features: Array
+    maps: tuple[Array, ...] = ()
+
+
+class TwoViewNet(nn.Module, ABC):
+    fusion: nn.Module  # stays on the CPU at full precision: it is tiny, and thresholds act on its output
+
+    @abstractmethod
+    def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
+        """`name` is CC or MLO."""
+
+    @abstractmethod
+    def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention: ...
+
+    @abstractmethod
+    def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:
+        """None if a view that the network needs is missing."""
+
+
+class PeakFusion(nn.Module):
+    """A finding is as suspicious as its peaks in the two views, and a breast as its most suspicious kind of finding."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # For soft tissue, suspicious calcifications and benign ones
+        self.gain = nn.Parameter(torch.ones(3))
+        self.bias = nn.Parameter(torch.zeros(3))
+        self.stronger_share = nn.Parameter(torch.tensor([0.6, 0.6, 0.5]))
+
+    def kinds(self, peaks: Tensor) -> Tensor:
+        return self.gain * peaks + self.bias
+
+    def forward(self, cc: Tensor, mlo: Tensor) -> Tensor:
+        kinds = self.kinds(torch.lerp(torch.minimum(cc, mlo), torch.maximum(cc, mlo), self.stronger_share))
+        return torch.stack([kinds[..., :2].logsumexp(dim=-1), kinds[..., 2]], dim=-1)
+
+
+class FindingNet(TwoViewNet):
+    """Masses in context at 0.4 mm and calcifications at 0.1 mm, each mapped over the view and read at its peak."""
+
+    fusion: PeakFusion
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.masses = nn.ModuleDict({name: MassNet() for name in LOOKS})
+        self.calcifications = CalcificationNet()
+        self.fusion = PeakFusion()
+
+    @torch.inference_mode()
+    def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
+        image, tissue = coarsen(view.breast.image, view.breast.tissue)
+        opinions = [checked(net(runtime.batch(look(each, image, tissue))))[0, 0] for each, net in self.masses.items()]
+        maps = (np.mean(opinions, axis=0), *checked(self.calcifications(runtime.batch(view.contrast)))[0])
+        # A finding raises the cells around it too, and chance does not.
+        maps = tuple(blur(each, 0.5) for each in maps)
+        return Encoding(np.array([each.max() for each in maps], np.float32), maps)
+
+    def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention:
+        index = int(self.fusion.kinds(torch.from_numpy(encoding.features))[:2].argmax())
+        kind: RegionKind = "calcifications" if index else "soft tissue"
+        logits = encoding.maps[index] * float(self.fusion.gain[index]) + float(self.fusion.bias[index])
+        return Attention(kind, 1 / (1 + np.exp(-logits.clip(-30, 30))), STRIDE * (PIXEL_MM if index else COARSE_MM))
+
+    def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:
+        return self.fusion(mlo if cc is None else cc, cc if mlo is None else mlo)
+
+
+class MultiViewNet(TwoViewNet):
+    """The multi-view CNN of the BI-RADS paper: a ResNet-50 with larger strides for each view, pooled and joined."""
+
+    CROP = (2200, 1600)
+    scale: Tensor
+
+    def __init__(self, scale: float = 1.0) -> None:
+        super().__init__()
+        self.branches = nn.ModuleDict({name: self._branch() for name in ("CC", "MLO")})
+        self.fusion = nn.Linear(2 * 2048, 3)
+        self.register_buffer("scale", torch.tensor(scale))  # below 1 for the paper's experiment on resolution
+
+    @staticmethod
+    def _branch() -> nn.Module:
+        branch = resnet50(spatial_dims=2, n_input_channels=1, conv1_t_stride=2, feed_forward=False)
+        branch.maxpool.stride = 3
+        block = branch.layer1[0]
+        block.conv2.stride = block.downsample[0].stride = (2, 2)  # type: ignore[union-attr,index,assignment]
+        return branch
+
+    def prepared(self, image: Array, tissue: Array) -> Image:
+        """Equalised, z-scored, and cropped around the breast from the chest wall, which is already on the left."""
+        levels = np.percentile(image[::8, ::8][tissue[::8, ::8]], np.linspace(0, 100, 256))
+        equalised = (np.interp(image, levels, np.linspace(0, 1, 256)) * tissue).astype(np.float32)
+        top = max(0, (image.shape[0] - self.CROP[0]) // 2)
+        crop = equalised[top : top + self.CROP[0], : self.CROP[1]]
+        crop = rescale(
+            np.pad(crop, [(0, full - side) for full, side in zip(self.CROP, crop.shape, strict=True)]),
+            float(self.scale),
+        )
+        return (crop - crop.mean()) / crop.std()
+
+    @torch.inference_mode()
+    def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
+        crop = self.prepared(view.breast.image, view.breast.tissue)
+        return Encoding(checked(self.branches[name](runtime.batch(crop)))[0])
+
+    def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention:
+        """The paper's saliency: the gradient of category 0's score with respect to each pixel."""
+        assert isinstance(self.fusion, nn.Linear)
+        weights = (self.fusion.weight[0] - self.fusion.weight[1:].mean(dim=0)).chunk(2)[name == "MLO"].detach()
+        crop = runtime.batch(self.prepared(view.breast.image, view.breast.tissue)).requires_grad_()
+        (self.branches[name](crop).float().cpu() @ weights).sum().backward()
+        assert crop.grad is not None
+        gradient = cv2.resize(np.abs(checked(crop.grad))[0, 0], self.CROP[::-1])
+        rows, columns = view.breast.image.shape
+        top = max(0, (rows - self.CROP[0]) // 2)
+        whole = np.pad(gradient, ((top, rows), (0, columns)))[:rows, :columns] * view.breast.tissue
+        cells = blur(whole, STRIDE)[::STRIDE, ::STRIDE]
+        return Attention("soft tissue", cells / max(cells.max(), 1e-30), STRIDE * PIXEL_MM)
+
+    def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:
+        if cc is None or mlo is None:
+            return None
+        scores = self.fusion(torch.cat([cc, mlo], dim=-1))
+        return torch.stack(
+            [scores[..., 0] - scores[..., 1:].logsumexp(dim=-1), scores[..., 2] - scores[..., 1]], dim=-1
+        )
+
+
+ARCHITECTURES: dict[str, type[TwoViewNet]] = {"findingnet": FindingNet, "paper": MultiViewNet}

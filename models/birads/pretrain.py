@@ -1,0 +1,73 @@
+"""Teach the shipped architecture's detectors where findings are, from the open images and the simulator."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import torch
+from numpy.random import Generator
+
+from mammography.arrays import Array, Image, Mask
+from models.birads.detectors import CalcificationNet, MassNet
+from models.birads.losses import calcification_loss, mass_loss
+from models.birads.mass_samples import Coarse, Crops
+from models.birads.networks import FindingNet
+from models.contrast import fine_contrast
+from models.datasets import procedural
+from models.datasets.cesm import NOT_SUSPICIOUS, Cesm
+from models.datasets.examples import Example, Split, of_split
+from models.datasets.mining import mine
+from models.datasets.scenes import Scenes
+from models.runtime import Runtime, checked
+from models.training import Sampler, Schedule, fit
+
+CALCIFICATION_STEPS = 3  # for each step of a mass network, which costs about as much
+
+
+def train_detectors(network: FindingNet, data: Cesm, schedule: Schedule, runtime: Runtime, folder: Path) -> None:
+    negatives = [example for example in data.native() if example.label in NOT_SUSPICIOUS]
+    training, validation = of_split(negatives, Split.TRAIN), of_split(negatives, Split.VALIDATION)
+    longer = replace(schedule, steps=CALCIFICATION_STEPS * schedule.steps, round_steps=2 * schedule.round_steps)
+    backgrounds = training + procedural.backgrounds(6, data.cache)
+    _train_calcifications(network.calcifications, backgrounds, validation, longer, runtime, folder / "calcifications")
+
+    # The full-size copies count twice: they alone show a cancer as sharply as a new exam will.
+    positives = data.outlined() + 2 * data.outlined_native()
+    coarse = {
+        split: [[Coarse.of(example) for example in of_split(examples, split)] for examples in (negatives, positives)]
+        for split in (Split.TRAIN, Split.VALIDATION)
+    }
+    for index, (name, masses) in enumerate(network.masses.items()):
+        assert isinstance(masses, MassNet)
+        masses.start_from_imagenet()
+        own = replace(schedule, seed=schedule.seed + index + 1, learning_rate=6e-4)
+        crops, held_out = (Crops(normal, outlined, name) for normal, outlined in coarse.values())
+        fit(masses, mass_loss, lambda _, crops=crops: crops, held_out, own, runtime, folder / f"masses-{name}")  # type: ignore[misc]
+
+
+def _sampler(scenes: Scenes) -> Sampler:
+    def sample(rng: Generator) -> Sequence[Array]:
+        contrast, truth = scenes.draw(rng, arteries=0.15, suspicious=0.4, benign=0.35)
+        return contrast, truth.suspicious, truth.benign | truth.bac
+
+    return sample
+
+
+def _train_calcifications(
+    network: CalcificationNet,
+    training: Sequence[Example],
+    validation: Sequence[Example],
+    schedule: Schedule,
+    runtime: Runtime,
+    folder: Path,
+) -> None:
+    def with_hard_negatives(rng: Generator) -> Sampler:
+        frozen = runtime.freeze(network)
+
+        @torch.inference_mode()
+        def suspicion(image: Image, tissue: Mask) -> Array:
+            return checked(frozen(runtime.batch(fine_contrast(image, tissue))))[0, 0]
+
+        return _sampler(Scenes(training, mine(suspicion, training, 30, rng)))
+
+    fit(network, calcification_loss, with_hard_negatives, _sampler(Scenes(validation)), schedule, runtime, folder)

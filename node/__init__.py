@@ -1,0 +1,1 @@
+"""The DICOM service and its state. Never imports torch, models or workers."""

@@ -1,0 +1,96 @@
+"""Connections and transactions, the same on SQLite and PostgreSQL."""
+
+import json
+import threading
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url, text
+from sqlalchemy.dialects import postgresql, sqlite
+from sqlalchemy.exc import DBAPIError
+
+from node.config import EMBEDDED, Config
+from node.logs import log
+
+SCHEMA_VERSION = "0001"
+MIGRATIONS = Path(__file__).with_name("migrations")
+_MIGRATION_LOCK = 0x6D616D6D
+
+
+class LedgerError(Exception):
+    pass
+
+
+class Ledger:
+    def __init__(self, config: Config) -> None:
+        self.embedded = config.database == EMBEDDED
+        engine = partial(
+            create_engine, hide_parameters=True, json_serializer=partial(json.dumps, separators=(",", ":"))
+        )
+        if self.embedded:
+            url = URL.create("sqlite", database=str(config.data_dir / "ledger.sqlite"))
+            self.engine = engine(url, connect_args={"timeout": 30}, max_overflow=-1)
+            event.listen(self.engine, "connect", _configure_sqlite)
+        else:
+            url = make_url(config.database).set(drivername="postgresql+psycopg")
+            # A frozen worker must not keep its row locks past its lease.
+            arguments = {"connect_timeout": 5, "options": "-c idle_in_transaction_session_timeout=15s"}
+            try:
+                self.engine = engine(url, connect_args=arguments, pool_pre_ping=True, client_encoding="utf8")
+            except ImportError as error:
+                raise LedgerError("PostgreSQL needs its driver: install the package's postgresql extra") from error
+        # Threads queue here in order; SQLite would have them sleep and retry.
+        self._writer: AbstractContextManager[Any] = threading.Lock() if self.embedded else nullcontext()
+        try:
+            self._migrate()
+        except DBAPIError as error:
+            raise LedgerError(f"The ledger cannot be opened: {error.orig}\nCheck `database` and `data_dir`.") from error
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        with self.engine.connect() as connection:
+            yield connection
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One durable transaction. What it records is logged only once it has committed."""
+        lines: list[tuple[int, str]] = []
+        with self._writer, self.engine.begin() as connection:
+            if self.embedded:
+                connection.exec_driver_sql("BEGIN IMMEDIATE")
+            connection.info["log"] = lines
+            yield connection
+        for level, line in lines:
+            log.log(level, "%s", line)
+
+    def _migrate(self) -> None:
+        with self.read() as connection:
+            versioned = inspect(connection).has_table("alembic_version")
+            version = connection.scalar(text("SELECT version_num FROM alembic_version")) if versioned else None
+        if version == SCHEMA_VERSION:
+            return
+        if version and version > SCHEMA_VERSION:
+            raise LedgerError(f"The ledger is from a newer release (format {version}). Upgrade this installation.")
+
+        from alembic import command, config  # slow to import, and seldom needed
+
+        with self.write() as connection:
+            if not self.embedded:
+                connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
+            settings = config.Config(attributes={"connection": connection})
+            settings.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
+            command.upgrade(settings, "head")
+
+
+def _configure_sqlite(connection: Any, _: object) -> None:
+    connection.isolation_level = None  # `write` begins its own transactions
+    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"):
+        connection.execute(f"PRAGMA {pragma}")
+
+
+def insert_or(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
+    """An insert that takes an ON CONFLICT clause."""
+    return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)

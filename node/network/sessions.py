@@ -1,0 +1,114 @@
+"""Associations that peers open: who is let in, and which studies they are still sending."""
+
+import logging
+import threading
+import time
+from dataclasses import dataclass, field
+
+from pynetdicom import Association
+from pynetdicom.events import Event
+from sqlalchemy.exc import SQLAlchemyError
+
+from node.config import Peer
+from node.ledger import events, intake
+from node.logs import describe, log
+from node.network.contexts import offer
+from node.network.peers import find_peer, plain_address
+from node.network.transport import tune
+from node.site import Site
+
+_UNKNOWN_CALLER, _UNKNOWN_CALLED = 3, 7
+_REPEAT_SECONDS = 10  # a misconfigured peer may try without pause
+
+
+@dataclass
+class Session:
+    peer: Peer
+    origin: intake.Origin
+    studies: set[int] = field(default_factory=set)
+    storing: bool = False
+
+
+class Sessions:
+    def __init__(self, site: Site) -> None:
+        self._site = site
+        self._open: dict[Association, Session] = {}
+        self._refusals: dict[str, float] = {}
+        self._lock = threading.Lock()
+
+    def of(self, event: Event) -> Session:
+        return self._open[event.assoc]
+
+    def on_connection(self, event: Event) -> None:
+        tune(event.assoc)
+
+    def on_request(self, event: Event) -> None:
+        association, config = event.assoc, self._site.config
+        request = association.requestor.primitive
+        assert request
+        caller, called = request.calling_ae_title.strip(), request.called_ae_title.strip()
+        address = plain_address(association.requestor.address)
+        peer = find_peer(config.peers, caller, address)
+        if not peer:
+            self._refuse(
+                association, _UNKNOWN_CALLER, caller, address, "no entry under `peers` has this AE title and host"
+            )
+        elif called != config.ae_title:
+            self._refuse(
+                association,
+                _UNKNOWN_CALLED,
+                caller,
+                address,
+                f"it called {called!r}, but this node's AE title is {config.ae_title!r}",
+            )
+        elif peer.tls and not getattr(association._server, "tls", None):
+            self._refuse(
+                association, _UNKNOWN_CALLER, caller, address, "its entry has `tls: true`, but it used the plain port"
+            )
+        else:
+            association.acceptor.supported_contexts = offer(peer, request.presentation_context_definition_list)
+            with self._lock:
+                self._open[association] = Session(peer, intake.Origin(caller, address, config.policy_for(peer)))
+
+    def _refuse(self, association: Association, reason: int, caller: str, address: str, why: str) -> None:
+        actor, now = f"{caller}@{address}", time.monotonic()
+        with self._lock:
+            self._refusals = {key: at for key, at in self._refusals.items() if now - at < _REPEAT_SECONDS}
+            repeated = self._refusals.setdefault(actor + why, now) != now
+        try:
+            if not repeated:
+                with self._site.ledger.write() as connection:
+                    events.record(connection, None, actor, "refused", why, logging.WARNING)
+        finally:
+            association.acse.send_reject(1, 1, reason)
+            association.kill()
+
+    def on_rejected(self, event: Event) -> None:
+        if event.assoc in self._open:
+            log.warning("Refused an association: limits.max_associations are open already")
+
+    def on_released(self, event: Event) -> None:
+        with self._lock:
+            session = self._open.pop(event.assoc, None)
+            others = {study for each in self._open.values() for study in each.studies}
+        if not session:
+            return
+        origin = session.origin
+        try:
+            for study_id in session.studies:
+                with self._site.ledger.write() as connection:
+                    intake.sender_released(connection, study_id, origin.policy, still_busy=study_id in others)
+            with self._site.ledger.write() as connection:
+                events.contact(connection, session.peer.ae_title, "in", origin.address)
+        except SQLAlchemyError as error:  # the study still completes, after the longer quiet time
+            log.warning("The ledger did not record the end of an association: %s", describe(error))
+
+    def in_transfer(self) -> set[int]:
+        """The studies whose sender is in the middle of another object. Also forgets associations that broke off."""
+        with self._lock:
+            for association in [each for each in self._open if not each.is_alive()]:
+                del self._open[association]
+                if spool := getattr(association.dimse.message, "_data_set_file", None):
+                    spool.discard()
+            busy = [each for association, each in self._open.items() if each.storing or association.dimse.message]
+        return {study for each in busy for study in each.studies.copy()}

@@ -1,0 +1,82 @@
+"""The C-STORE SCP. Success means that the object is durable, on disk and in the ledger."""
+
+import logging
+from pathlib import Path
+
+from pydicom import Dataset
+from pynetdicom import _config, dimse_messages
+from pynetdicom.events import Event
+from sqlalchemy.exc import SQLAlchemyError
+
+from mammography.errors import UnreadableObjectError
+from mammography.header import read_header
+from node.ledger import events, intake
+from node.logs import describe, log
+from node.network.sessions import Session, Sessions
+from node.network.spool import Spool
+from node.site import Site
+
+SUCCESS, NOT_AUTHORISED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0x0124, 0xA700, 0xC000
+
+
+def status(code: int, comment: str) -> Dataset:
+    answer = Dataset()
+    answer.Status, answer.ErrorComment = code, comment[:64]
+    return answer
+
+
+class Storage:
+    def __init__(self, site: Site, sessions: Sessions, incoming: Path) -> None:
+        self._site, self._sessions = site, sessions
+        # pynetdicom offers chunked receiving only as a switch for the whole process, with its own temporary file.
+        _config.STORE_RECV_CHUNKED_DATASET = True
+        dimse_messages.NamedTemporaryFile = lambda **_: Spool(incoming, site.store, site.config.limits)  # type: ignore[assignment]
+
+    def on_store(self, event: Event) -> int | Dataset:
+        session, spool = self._sessions.of(event), getattr(event.request, "_dataset_file", None)
+        if not isinstance(spool, Spool):
+            return self._refuse(session, CANNOT_UNDERSTAND, "the request has no data set")
+        session.storing = True
+        try:
+            if "store" not in session.peer.allow:
+                return self._refuse(session, NOT_AUTHORISED, "its entry under `peers` does not allow store")
+            if spool.refusal:
+                return self._refuse(session, OUT_OF_RESOURCES, spool.refusal)
+            self._keep(spool, session)
+        except UnreadableObjectError as error:
+            return self._refuse(session, CANNOT_UNDERSTAND, str(error))
+        except (OSError, SQLAlchemyError) as error:
+            return self._refuse(session, OUT_OF_RESOURCES, f"it could not be stored ({describe(error)})")
+        finally:
+            session.storing = False
+            spool.discard()
+        return SUCCESS
+
+    def _keep(self, spool: Spool, session: Session) -> None:
+        ledger, store = self._site.ledger, self._site.store
+        header = read_header(spool.path)
+        with ledger.read() as connection:
+            if header.own_output or (not header.mammogram and intake.is_output(connection, header.sop_instance_uid)):
+                log.info(
+                    "Study %s: ignored the node's own output, which %s sent back",
+                    header.study_instance_uid,
+                    session.origin.actor,
+                )
+                return
+        # If the commit fails its outcome is unknown, so the file stays: a stray file is better than a lost one.
+        file = intake.StoredFile(header, store.keep(spool.path), spool.digest, spool.size)
+        with ledger.write() as connection:
+            study_id = intake.admit(connection, file, session.origin)
+        if study_id is None:
+            store.remove(file.path)
+            log.info("Study %s: already has %s, unchanged", header.study_instance_uid, header.sop_instance_uid)
+        else:
+            session.studies.add(study_id)
+
+    def _refuse(self, session: Session, code: int, why: str) -> Dataset:
+        try:
+            with self._site.ledger.write() as connection:
+                events.record(connection, None, session.origin.actor, "refused", f"an object: {why}", logging.WARNING)
+        except SQLAlchemyError:
+            log.warning("Refused an object from %s: %s", session.origin.actor, why)
+        return status(code, why)

@@ -1,0 +1,92 @@
+"""Sockets under pynetdicom: TLS, large reads, and no association for a connection that says nothing."""
+
+import socket
+import ssl
+from functools import partial
+from typing import Any
+
+from pynetdicom import AE, Association
+from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
+
+from mammography import __version__
+from node.config import Tls
+from node.logs import log
+
+MAX_PDU = 4 << 20
+LARGEST_READ = 64 << 20  # for senders that overrun the agreed length
+CONNECT_SECONDS = 10
+NETWORK_SECONDS = 120
+
+
+def new_ae(ae_title: str) -> AE:
+    ae = AE(ae_title)
+    ae.maximum_pdu_size = MAX_PDU
+    ae.implementation_version_name = f"MAMMONODE_{__version__}"[:16]
+    ae.connection_timeout = ae.acse_timeout = CONNECT_SECONDS
+    ae.dimse_timeout = 60
+    ae.network_timeout = NETWORK_SECONDS
+    return ae
+
+
+def tls_context(tls: Tls, *, server: bool) -> ssl.SSLContext:
+    """Each side must show a certificate from the site's own authority."""
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH if server else ssl.Purpose.SERVER_AUTH, cafile=tls.ca)
+    context.minimum_version = ssl.TLSVersion.TLSv1_2
+    context.verify_mode = ssl.CERT_REQUIRED
+    context.load_cert_chain(tls.certificate, tls.key, password="")
+    return context
+
+
+def _receive(connection: socket.socket, size: int) -> bytearray:
+    if size > LARGEST_READ:
+        raise ConnectionError("the PDU is too long")
+    buffer, filled = bytearray(size), 0
+    with memoryview(buffer) as view:
+        while filled < size and (count := connection.recv_into(view[filled:])):
+            filled += count
+    # Senders that write a PDU in pieces wait on our acknowledgements, which the kernel would delay by 40 ms.
+    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+    return buffer if filled == size else buffer[:filled]
+
+
+def tune(association: Association) -> None:
+    """pynetdicom reads 4 KB at a time, without a time limit, and leaves Nagle's algorithm on."""
+    wrapper = association.dul.socket
+    assert wrapper and wrapper.socket
+    wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    wrapper.socket.settimeout(NETWORK_SECONDS)
+    wrapper.recv = partial(_receive, wrapper.socket)  # type: ignore[method-assign,assignment]
+
+
+class Server(ThreadedAssociationServer):
+    request_queue_size = 128
+    daemon_threads = True
+    tls: ssl.SSLContext | None = None
+
+    def shutdown(self) -> None:
+        self.ae._servers.append(self)  # the base class expects to have been started by `start_server`
+        super().shutdown()
+
+
+class Handler(RequestHandler):
+    """Runs in the connection's own thread, so a slow handshake holds up nobody."""
+
+    server: Server
+    request: Any
+
+    def handle(self) -> None:
+        self.request.settimeout(CONNECT_SECONDS)
+        try:
+            # A health check would otherwise hold two threads, and an association's place, until it timed out.
+            first = self.request.recv(1, socket.MSG_PEEK)
+            if first and self.server.tls:
+                self.request = self.server.tls.wrap_socket(self.request, server_side=True)
+            elif first != b"\x01":  # A-ASSOCIATE-RQ
+                self.request.close()
+                return
+        except OSError as error:
+            if isinstance(error, ssl.SSLError):
+                log.warning("Refused a TLS connection from %s: %s", self.client_address[0], error.reason)
+            self.request.close()
+            return
+        super().handle()

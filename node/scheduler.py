@@ -1,0 +1,61 @@
+"""Moves studies on as time passes, and wakes workers. Any number of nodes may do so on one ledger."""
+
+import time
+from collections.abc import Callable
+from functools import cached_property
+
+from sqlalchemy import exists, select
+
+from node.broker import Waker
+from node.ledger import intake, leases, roster
+from node.ledger.roster import Queue
+from node.ledger.schema import deliveries, studies
+from node.site import Site
+
+TICK_SECONDS = 0.1
+REWAKE_SECONDS = 2.0
+PING_SECONDS = 10.0  # a wake with no work shows that the path through the broker works
+
+
+class Scheduler:
+    def __init__(self, site: Site, in_transfer: Callable[[], set[int]]) -> None:
+        self._site, self._in_transfer = site, in_transfer
+        self._kept_at = 0.0
+        self._woken_at = dict.fromkeys(Queue, 0.0)
+
+    def advance(self) -> None:
+        ledger, busy = self._site.ledger, self._in_transfer()
+        if busy and time.monotonic() - self._kept_at > intake.BUSY_SECONDS / 4:
+            with ledger.write() as connection:
+                intake.keep_open(connection, busy)
+            self._kept_at = time.monotonic()
+        with ledger.read() as connection:  # a look first, so that an idle node takes no write lock
+            conditions = intake.quiet(), leases.dropped(studies), leases.dropped(deliveries)
+            complete, *dropped = connection.execute(select(*(exists().where(each) for each in conditions))).one()
+        if complete:
+            with ledger.write() as connection:
+                intake.queue_complete(connection)
+        if any(dropped):
+            with ledger.write() as connection:
+                leases.sweep(connection)
+
+    @cached_property
+    def _waker(self) -> Waker:
+        return Waker(self._site.config)
+
+    def wake(self) -> None:
+        now = time.time()
+        with self._site.ledger.read() as connection:
+            due = {queue: roster.due_since(connection, queue) for queue in Queue}
+            team = roster.alive(connection)
+            working = {each for table in (studies, deliveries) for each in connection.scalars(leases.holders(table))}
+        for queue, times in due.items():
+            # A busy worker claims its next job unasked, so wakes do not pile up behind it.
+            idle = sum(queue in worker.queues and worker.name not in working for worker in team)
+            since = now - self._woken_at[queue]
+            if idle and (
+                since > (REWAKE_SECONDS if times else PING_SECONDS) or max(times, default=0) > self._woken_at[queue]
+            ):
+                self._woken_at[queue] = now
+                for _ in range(min(idle, len(times)) or 1):
+                    self._waker.wake(queue)

@@ -1,0 +1,38 @@
+"""What every process of an installation opens: its settings, ledger and store."""
+
+import os
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from node.config import Config
+from node.config_file import load_config
+from node.ledger.database import Ledger
+from node.store import Store
+
+
+class StartError(Exception):
+    """Why a process cannot start, with the remedy."""
+
+
+@dataclass(frozen=True)
+class Site:
+    config: Config
+    ledger: Ledger
+    store: Store
+
+    @classmethod
+    def open(cls, config: Config) -> "Site":
+        try:
+            (config.data_dir / "tmp").mkdir(parents=True, exist_ok=True, mode=0o700)
+        except OSError as error:
+            raise StartError(f"data_dir {config.data_dir} cannot be used: {error.strerror}. Choose another.") from error
+        return cls(config, Ledger(config), Store(config.data_dir))
+
+    @classmethod
+    def enter(cls, config_path: Path) -> "Site":
+        """`open`, for a process of its own: all that it writes is private, and under data_dir."""
+        os.umask(0o077)
+        site = cls.open(load_config(config_path))
+        tempfile.tempdir = str(site.config.data_dir / "tmp")
+        return site

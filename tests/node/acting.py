@@ -1,0 +1,71 @@
+"""Play the receiver and the workers against a ledger, with no pixels and no network."""
+
+from pydicom.uid import generate_uid
+from sqlalchemy import select
+
+from mammography.findings import Findings, ImageFinding
+from mammography.header import Header
+from mammography.reports import OutputKind
+from node.config import StudyPolicy
+from node.ledger import analyses, deliveries, intake, schema
+from tests.making import header
+
+AT_ONCE = StudyPolicy(quiet_seconds=0, complete_quiet_seconds=0)
+
+
+def rows(site, table, *conditions):
+    with site.ledger.read() as connection:
+        return connection.execute(select(table).where(*conditions).order_by(*table.primary_key)).all()
+
+
+def only_study(site):
+    (study,) = rows(site, schema.studies)
+    return study
+
+
+def receive(site, received=None, digest="a", policy=AT_ONCE, release=True, **origin):
+    file = intake.StoredFile(received or header(), site.store.write(b"image"), digest, 5)
+    with site.ledger.write() as connection:
+        study_id = intake.admit(connection, file, intake.Origin("MODALITY", "127.0.0.1", policy, **origin))
+        if study_id and release:
+            intake.sender_released(connection, study_id, policy, still_busy=False)
+    return study_id
+
+
+def claim(site, worker="worker", **options):
+    with site.ledger.write() as connection:
+        intake.queue_complete(connection)
+        return analyses.claim(connection, worker, **options)
+
+
+def commit(site, job, **results):
+    source = Header.model_validate(job.objects[0].header)
+    outputs = []
+    for kind in (OutputKind.MEASUREMENT_SR, OutputKind.SUMMARY):
+        made = source.model_copy(
+            update={"sop_instance_uid": generate_uid(), "series_instance_uid": generate_uid(), "modality": "SR"}
+        )
+        outputs.append((kind, intake.StoredFile(made, site.store.write(b"output"), "d", 6)))
+    used = ImageFinding(sop_instance_uid=source.sop_instance_uid, laterality="L", view="CC", used=True)
+    findings = Findings(study_instance_uid=job.study.uid, images=[used], **{"bac": "not_detected"} | results)
+    with site.ledger.write() as connection:
+        analyses.commit(connection, job, analyses.Revision(findings, "print", outputs), site.config.destinations)
+
+
+def claim_batch(site):
+    with site.ledger.write() as connection:
+        return deliveries.claim(connection, "worker")
+
+
+def settle(site, batch, outcome=deliveries.Outcome(), **options):  # noqa: B008
+    with site.ledger.write() as connection:
+        deliveries.settle(connection, batch, {item.id: outcome for item in batch.items}, "pacs:104", **options)
+
+
+def analysed(site, received=None, **results):
+    receive(site, received)
+    commit(site, claim(site), **results)
+
+
+def delivery_states(site):
+    return [each.state for each in rows(site, schema.deliveries)]

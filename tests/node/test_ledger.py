@@ -1,0 +1,213 @@
+import contextlib
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.autogenerate import compare_metadata
+from alembic.migration import MigrationContext
+from alembic.script import ScriptDirectory
+from sqlalchemy import text
+
+from mammography.selection import POSITIONS
+from node.config import StudyPolicy
+from node.ledger import deliveries, intake, leases, roster, schema
+from node.ledger.database import MIGRATIONS, SCHEMA_VERSION, Ledger, LedgerError
+from node.ledger.deliveries import Outcome
+from tests.making import header
+from tests.node.acting import analysed, claim, claim_batch, commit, delivery_states, only_study, receive, rows, settle
+
+
+def sweep(site):
+    with site.ledger.write() as connection:
+        leases.sweep(connection)
+
+
+def test_the_migrations_build_the_schema(site):
+    with site.ledger.read() as connection:
+        assert compare_metadata(MigrationContext.configure(connection), schema.metadata) == []
+    assert ScriptDirectory(str(MIGRATIONS)).get_current_head() == SCHEMA_VERSION
+
+
+def test_a_ledger_from_a_newer_release_is_left_alone(site):
+    with site.ledger.write() as connection:
+        connection.execute(text("UPDATE alembic_version SET version_num = '9999'"))
+    with pytest.raises(LedgerError, match="newer release"):
+        Ledger(site.config)
+
+
+def test_the_same_content_changes_nothing_and_the_latest_version_counts(site):
+    analysed(site)
+    before = only_study(site)
+    assert receive(site) is None
+    assert only_study(site) == before
+    receive(site, digest="b")
+    receive(site, digest="a")
+    assert [(row.digest, row.current) for row in rows(site, schema.objects) if not row.kind] == [
+        ("a", False),
+        ("b", False),
+        ("a", True),
+    ]
+
+
+def test_an_image_that_moves_to_another_study_reopens_both(site):
+    analysed(site)
+    receive(site, header(StudyInstanceUID="1.2.3"), digest="b")
+    jobs = {job.study.uid: len(job.objects) for job in (claim(site), claim(site))}
+    assert jobs == {header().study_instance_uid: 0, "1.2.3": 1}
+
+
+def test_four_views_and_a_release_shorten_the_wait(site, clock):
+    policy = StudyPolicy()
+    for position in POSITIONS[:3]:
+        receive(site, header(*position), policy=policy)
+    clock(299)
+    assert claim(site) is None
+    study_id = receive(site, header(*POSITIONS[3]), policy=policy, release=False)
+    clock(100)
+    assert claim(site) is None
+    with site.ledger.write() as connection:
+        intake.sender_released(connection, study_id, policy, still_busy=False)
+    clock(58)
+    assert claim(site) is None
+    clock(3)
+    assert len(claim(site).objects) == 4
+
+
+def test_a_new_image_takes_the_lease_away(site):
+    receive(site)
+    job = claim(site)
+    receive(site, header("R"))
+    with pytest.raises(leases.LeaseLostError):
+        commit(site, job)
+    assert rows(site, schema.revisions) == []
+    assert len(claim(site).objects) == 2
+
+
+def test_a_stalled_worker_cannot_commit(site, clock):
+    receive(site)
+    stalled = claim(site)
+    clock(leases.LEASE_SECONDS + 1)
+    sweep(site)
+    clock(10)
+    other = claim(site, "other")
+    with pytest.raises(leases.LeaseLostError):
+        commit(site, stalled)
+    commit(site, other)
+    assert [each.worker for each in rows(site, schema.revisions)] == ["other"]
+
+
+def test_a_heartbeat_keeps_the_lease(site, clock):
+    receive(site)
+    job = claim(site)
+    for _ in range(5):
+        clock(leases.LEASE_SECONDS - 1)
+        with site.ledger.write() as connection:
+            leases.renew(connection, job.lease)
+        sweep(site)
+    commit(site, job)
+    assert only_study(site).state == "analysed"
+
+
+def test_each_study_goes_to_one_of_many_workers(site):
+    with ThreadPoolExecutor(4) as pool:
+        list(
+            pool.map(
+                lambda n: receive(site, header(StudyInstanceUID=f"1.{n // 2}", SOPInstanceUID=f"2.{n}")), range(24)
+            )
+        )
+        jobs = list(pool.map(lambda n: claim(site, str(n)), range(40)))
+    assert sorted(job.study.uid for job in jobs if job) == sorted(f"1.{n}" for n in range(12))
+
+
+def test_a_pushed_study_goes_before_a_backlog(site):
+    receive(site, priority=intake.LOW_PRIORITY)
+    receive(site, header(StudyInstanceUID="1.2", SOPInstanceUID="1.3"))
+    assert claim(site).study.uid == "1.2"
+
+
+def test_a_new_revision_cancels_what_is_undelivered(site):
+    analysed(site)
+    batch = claim_batch(site)
+    analysed(site, header("R"))
+    with site.ledger.read() as connection:
+        assert not deliveries.still_wanted(connection, batch)
+    settle(site, batch)
+    assert delivery_states(site) == ["cancelled"] * 2 + ["pending"] * 2
+
+
+def test_an_old_study_is_analysed_but_sent_only_on_request(site):
+    analysed(site, header(StudyDate="20200101"))
+    assert (only_study(site).state, delivery_states(site)) == ("analysed", [])
+    with site.ledger.write() as connection:
+        deliveries.queue(connection, only_study(site), site.config.destinations, "admin")
+    analysed(site, header("R", StudyDate="20200101"))
+    assert delivery_states(site)[2:] == ["pending"] * 2, "a correction follows what was sent"
+
+
+def test_an_outage_is_retried_for_ever_but_a_refusal_is_not(site, clock):
+    analysed(site)
+    for attempt in range(12):
+        settle(site, claim_batch(site), Outcome("no answer"))
+        assert claim_batch(site) is None
+        clock(leases.LONGEST_WAIT_SECONDS if attempt else 10)
+    for _ in range(deliveries.MAX_REFUSALS):
+        settle(site, claim_batch(site), Outcome("refused", refused=True))
+        clock(leases.LONGEST_WAIT_SECONDS)
+    assert (claim_batch(site), delivery_states(site)) == (None, ["failed"] * 2)
+
+
+def test_a_worker_with_other_models_is_noticed(site, caplog):
+    from mammography.findings import Model
+
+    for name in "ab":
+        with site.ledger.write() as connection:
+            roster.join(
+                connection,
+                name,
+                [roster.Queue.ANALYSE],
+                "CPU",
+                [Model(task="bac", name="m", version=name, sha256=name)],
+            )
+        assert ("different models" in caplog.text) == (name == "b")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_any_history_ends_with_the_latest_images_delivered(site, clock, seed):
+    rng, jobs, batches, made_from = random.Random(seed), [], [], {}
+
+    def analyse(job):
+        with contextlib.suppress(leases.LeaseLostError):
+            commit(site, job)
+            made_from[job.study.revision + 1] = [row.id for row in job.objects]
+
+    def take():
+        jobs.extend(filter(None, [claim(site) or claim(site, exhausted=True)]))
+        batches.extend(filter(None, [claim_batch(site)]))
+
+    steps = [
+        lambda: receive(site, header(*rng.choice(POSITIONS)), rng.choice("ab"), release=rng.random() < 0.8),
+        take,
+        take,
+        lambda: jobs and analyse(jobs.pop(rng.randrange(len(jobs)))),
+        lambda: batches and settle(site, batches.pop(), rng.choice([Outcome(), Outcome("down")])),
+        lambda: (clock(rng.uniform(0, 20)), sweep(site)),
+    ]
+    receive(site)
+    for _ in range(80):
+        rng.choice(steps)()
+    for _ in range(3):
+        clock(100)
+        sweep(site)
+        jobs.clear(), batches.clear(), take()
+        [analyse(job) for job in jobs], [settle(site, batch) for batch in batches]
+    for batch in filter(None, [claim_batch(site)]):
+        settle(site, batch)
+
+    study = only_study(site)
+    with site.ledger.read() as connection:
+        assert made_from[study.revision] == [row.id for row in intake.received(connection, study.id)]
+    assert (
+        [each.number for each in rows(site, schema.revisions)] == list(made_from) == list(range(1, study.revision + 1))
+    )
+    assert delivery_states(site)[-2:] == ["sent"] * 2
+    assert set(delivery_states(site)) <= {"sent", "cancelled"}

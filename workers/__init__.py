@@ -1,0 +1,1 @@
+"""Celery workers and the thin jobs that join the node to the models."""

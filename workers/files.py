@@ -1,0 +1,61 @@
+"""`analyse`: files and folders in, a folder of results for each study out. No node, ledger or broker."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from rich.console import Console
+from rich.progress import MofNCompleteColumn, Progress
+
+from mammography import wording
+from mammography.findings import BiradsReport, Findings, failed_analysis
+from mammography.folders import Study, find_studies, open_study
+from mammography.reports import OutputKind
+from mammography.reports.build import build_outputs
+from mammography.reports.context import Context
+from mammography.selection import DISAGREEMENT, patients_disagree
+from models.pipeline import Pipeline
+from node.config import Config
+from node.logs import describe, log
+from workers.loading import load_pipeline
+
+
+def analyse_files(paths: Sequence[Path], out: Path, config: Config) -> bool:
+    """True if every study was analysed and no DICOM file was unreadable."""
+    console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+    studies, unreadable = find_studies(paths)
+    for path, reason in unreadable.items():
+        console.print(f"{path}: {reason}")
+    if not studies:
+        console.print("No DICOM study was found.")
+        return False
+    out.mkdir(parents=True, exist_ok=True)
+    pipeline, complete = load_pipeline(config), not unreadable
+    with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
+        for uid, files in progress.track(studies.items(), description=f"Analysing on {pipeline.bac.runtime}"):
+            study = open_study(files)
+            findings = analyse_study(pipeline, study, out / uid, config.birads.report)
+            console.print(f"{out / uid}\n  {wording.impression(findings, 'categories')}")
+            complete &= not (findings.failure and any(header.mammogram for header in study))
+    return complete
+
+
+def analyse_study(pipeline: Pipeline, study: Study, folder: Path, report: BiradsReport) -> Findings:
+    headers = list(study)
+    if patients_disagree(headers):  # so there is nobody to file a report under
+        analysis, outputs = failed_analysis(headers, DISAGREEMENT), []
+    else:
+        try:
+            analysis = pipeline.analyse(study)
+        except Exception as error:
+            log.exception("Study %s: the analysis raised an error", folder.name)
+            analysis = failed_analysis(headers, f"an internal error ({describe(error)})", pipeline.models)
+        outputs = build_outputs(Context(analysis, headers, report))
+    folder.mkdir(exist_ok=True)
+    for earlier in [
+        path for kind in OutputKind for name in (kind, f"{kind}_[LR]-*") for path in folder.glob(f"{name}.dcm")
+    ]:
+        earlier.unlink()
+    for output in outputs:
+        (folder / f"{output.name}.dcm").write_bytes(output.content)
+    (folder / "result.json").write_text(analysis.findings.model_dump_json(indent=2) + "\n", encoding="utf-8")
+    return analysis.findings
