@@ -92,14 +92,20 @@ def _shape_at(shape: tuple[int, ...], spacing_mm: tuple[float, float], pixel_mm:
 
 
 def _outline(coarse: Image, margin: float) -> Mask:
-    air = min(np.percentile(coarse[:, 0], 20), np.percentile(coarse[:, -1], 20))
-    span = np.percentile(coarse, 98) - air
-    grain = np.median(np.abs(np.diff(coarse, axis=0)))
-    if span <= 8 * grain:
+    # Decoders fill what a cut-off stream lacks with one value, which may be black or grey.
+    rounding = 1e-5 * float(np.abs(coarse).max())
+    rows = 1 + np.flatnonzero((np.abs(coarse - coarse[-1, -1]) > rounding).any(axis=1)).max(initial=-1)
+    if not rows:
         raise UnusableImageError("the image is blank")
+    air = min(np.percentile(coarse[:rows, 0], 20), np.percentile(coarse[:rows, -1], 20))
+    span = np.percentile(coarse[:rows], 98) - air
+    if span <= 8 * np.median(np.abs(np.diff(coarse, axis=0))) + rounding:
+        raise UnusableImageError("the image is blank")
+    bright = coarse > air + margin * span
+    filled_with_air, bright[rows:] = not bright[-1, -1], False
 
     # Opening cuts off labels, paddle edges and other thin things that touch the breast.
-    solid = dilate(erode(ndimage.binary_fill_holes(coarse > air + margin * span), 3), 3)
+    solid = dilate(erode(ndimage.binary_fill_holes(bright), 3), 3)
     count, labels, boxes, _ = cv2.connectedComponentsWithStats(solid.astype(np.uint8))
     areas = boxes[1:, cv2.CC_STAT_AREA]
     if count < 2 or areas.max() * OUTLINE_PIXEL_MM**2 < SMALLEST_BREAST_MM2:
@@ -108,9 +114,7 @@ def _outline(coarse: Image, margin: float) -> Mask:
 
     # A breast tapers, or leaves the detector. One that stops along a wide row has lost the rest of its pixels.
     widths = outline.sum(axis=1)
-    last = np.flatnonzero(widths)[-1]
-    rest = coarse[last + 3 :]
-    if rest.size and np.ptp(rest) == 0 and widths[last - 2] > 0.7 * widths.max():
+    if rows < len(coarse) - 3 and widths[max(0, rows - 3)] > (0.6 if filled_with_air else 0.15) * widths.max():
         raise UnusableImageError("the image is cut off: its lower part is empty")
     return outline
 

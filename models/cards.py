@@ -1,6 +1,7 @@
 """A model on disk: a folder with `weights.safetensors` and `card.yaml`."""
 
 import hashlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Literal
 
@@ -12,7 +13,7 @@ from torch import nn
 from mammography.findings import Model
 
 SHIPPED = Path(__file__).with_name("weights")
-CARD, WEIGHTS = "card.yaml", "weights.safetensors"
+CARD, WEIGHTS, SEEN = "card.yaml", "weights.safetensors", "seen.txt"
 
 
 class ModelError(ValueError):
@@ -74,3 +75,16 @@ def save_model(folder: Path, network: nn.Module, card: Card) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     (folder / WEIGHTS).write_bytes(content)
     write_card(folder, card.model_copy(update={"sha256": hashlib.sha256(content).hexdigest()}))
+
+
+def study_token(study_instance_uid: str) -> str:
+    return hashlib.sha256(study_instance_uid.encode()).hexdigest()[:20]
+
+
+def seen_studies(folder: Path | None) -> set[str]:
+    """Tokens of the site's studies that a model was trained or tuned on. Evaluation leaves their patients out."""
+    return set((folder / SEEN).read_text().split()) if folder and (folder / SEEN).exists() else set()
+
+
+def write_seen(folder: Path, study_instance_uids: Iterable[str], start: Path | None) -> None:
+    (folder / SEEN).write_text("\n".join(sorted({*map(study_token, study_instance_uids), *seen_studies(start)})))

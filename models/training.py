@@ -97,7 +97,9 @@ def fit(
                 progress.advance(bar)
             network.eval()
             with torch.no_grad():
-                unseen = np.mean([loss_on(held_out[index]).item() for index in range(VALIDATION_BATCHES)])
+                unseen = np.mean(
+                    [loss_on(held_out[index]).item() for index in range(min(VALIDATION_BATCHES, len(steps)))]
+                )
             curve.append([steps.stop, total / len(steps), float(unseen)])
             progress.print(f"{folder.name}: step {steps.stop}, loss {curve[-1][1]:.4f}, validation {unseen:.4f}")
             _save(checkpoint, network, optimiser, curve)

@@ -1,10 +1,13 @@
 """One view, ready for both models."""
 
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 
 from mammography.arrays import Image
+from mammography.header import Header, Kind
+from mammography.pixels import read_brightness
 from models.breast import Breast, find_breast
 from models.contrast import fine_contrast
 
@@ -21,3 +24,8 @@ class View:
     @classmethod
     def from_pixels(cls, brightness: Image, spacing_mm: tuple[float, float], *, raw: bool = False) -> "View":
         return cls.of(find_breast(brightness.astype(np.float32, copy=False), spacing_mm, raw=raw))
+
+
+def read_breast(path: Path, header: Header) -> Breast:
+    assert header.spacing_mm
+    return find_breast(read_brightness(path, header), header.spacing_mm, raw=header.kind == Kind.RAW)

@@ -17,6 +17,20 @@ def _detection_loss(logits: Tensor, finding: Tensor, normal: Tensor) -> Tensor:
     return (0.3 * outline + 0.7 * peak + 2 * (false * normal).mean(dim=1) + 0.7 * (false * normal).amax(dim=1)).mean()
 
 
+def category_entropy(logits: Tensor, categories: Tensor) -> Tensor:
+    """The cross-entropy of each breast's three probabilities, from its two logits."""
+    recall, benign = logits.float().unbind(dim=-1)
+    not_recalled = functional.softplus(recall) + functional.softplus(torch.where(categories == 2, -benign, benign))
+    return torch.where(categories == 0, functional.softplus(-recall), not_recalled)
+
+
+def category_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
+    *inputs, categories = batch
+    if len(categories) == 1:  # one breast is no sample to normalise by
+        network.eval()
+    return category_entropy(network(*inputs), categories[:, 0]).mean()
+
+
 def mass_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
     crop, lesion, normal = batch
     finding = (functional.avg_pool2d(lesion, STRIDE) > 0.2).float()

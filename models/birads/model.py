@@ -1,3 +1,4 @@
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -60,9 +61,12 @@ class BiradsModel:
     def load(cls, folder: Path | None, runtime: Runtime) -> "BiradsModel":
         folder = folder or SHIPPED / "birads"
         card = read_card(folder, "birads")
-        trained = load_network(folder, card, ARCHITECTURES)
+        return cls.of(card, load_network(folder, card, ARCHITECTURES), runtime)
+
+    @classmethod
+    def of(cls, card: Card, trained: TwoViewNet, runtime: Runtime) -> "BiradsModel":
         network = runtime.freeze(trained)
-        network.fusion = trained.fusion.requires_grad_(False)
+        network.fusion = copy.deepcopy(trained.fusion).cpu().requires_grad_(False)
         return cls(card, BiradsSettings(**card.settings), network, runtime)
 
     def encode(self, view: View, name: str) -> Encoding:

@@ -5,6 +5,7 @@ rest, and category 2 against 1.
 """
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import cv2
@@ -12,6 +13,7 @@ import numpy as np
 import torch
 from monai.networks.nets.resnet import resnet50
 from torch import Tensor, nn
+from torch.nn import functional
 
 from mammography.arrays import Array, Image
 from mammography.findings import RegionKind
@@ -40,6 +42,10 @@ class Encoding:
 
 class TwoViewNet(nn.Module, ABC):
     fusion: nn.Module  # stays on the CPU at full precision: it is tiny, and thresholds act on its output
+
+    @abstractmethod
+    def inputs(self, view: View) -> list[Image]:
+        """For training, `forward` takes those of the CC and then those of the MLO."""
 
     @abstractmethod
     def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
@@ -82,14 +88,25 @@ class FindingNet(TwoViewNet):
         self.calcifications = CalcificationNet()
         self.fusion = PeakFusion()
 
+    def inputs(self, view: View) -> list[Image]:
+        image, tissue = coarsen(view.breast.image, view.breast.tissue)
+        return [*(look(name, image, tissue) for name in self.masses), view.contrast]
+
+    def maps(self, inputs: Sequence[Tensor]) -> list[Tensor]:
+        """Logits of soft-tissue findings, suspicious calcifications and benign ones."""
+        opinions = [network(each).float() for network, each in zip(self.masses.values(), inputs, strict=False)]
+        maps = torch.stack(opinions).mean(dim=0), *self.calcifications(inputs[-1]).float().chunk(2, dim=1)
+        # A finding raises the cells around it too, and chance does not.
+        return [torch.lerp(each, functional.avg_pool2d(each, 3, 1, 1, count_include_pad=False), 0.4) for each in maps]
+
+    def forward(self, *inputs: Tensor) -> Tensor:
+        halves = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]
+        return self.fusion(*(torch.cat([each.amax(dim=(2, 3)) for each in self.maps(half)], dim=1) for half in halves))
+
     @torch.inference_mode()
     def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
-        image, tissue = coarsen(view.breast.image, view.breast.tissue)
-        opinions = [checked(net(runtime.batch(look(each, image, tissue))))[0, 0] for each, net in self.masses.items()]
-        maps = (np.mean(opinions, axis=0), *checked(self.calcifications(runtime.batch(view.contrast)))[0])
-        # A finding raises the cells around it too, and chance does not.
-        maps = tuple(blur(each, 0.5) for each in maps)
-        return Encoding(np.array([each.max() for each in maps], np.float32), maps)
+        maps = tuple(checked(each)[0, 0] for each in self.maps([runtime.batch(each) for each in self.inputs(view)]))
+        return Encoding(np.array([each.max() for each in maps]), maps)
 
     def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention:
         index = int(self.fusion.kinds(torch.from_numpy(encoding.features))[:2].argmax())
@@ -121,8 +138,9 @@ class MultiViewNet(TwoViewNet):
         block.conv2.stride = block.downsample[0].stride = (2, 2)  # type: ignore[union-attr,index,assignment]
         return branch
 
-    def prepared(self, image: Array, tissue: Array) -> Image:
+    def inputs(self, view: View) -> list[Image]:
         """Equalised, z-scored, and cropped around the breast from the chest wall, which is already on the left."""
+        image, tissue = view.breast.image, view.breast.tissue
         levels = np.percentile(image[::8, ::8][tissue[::8, ::8]], np.linspace(0, 100, 256))
         equalised = (np.interp(image, levels, np.linspace(0, 1, 256)) * tissue).astype(np.float32)
         top = max(0, (image.shape[0] - self.CROP[0]) // 2)
@@ -131,18 +149,21 @@ class MultiViewNet(TwoViewNet):
             np.pad(crop, [(0, full - side) for full, side in zip(self.CROP, crop.shape, strict=True)]),
             float(self.scale),
         )
-        return (crop - crop.mean()) / crop.std()
+        return [(crop - crop.mean()) / crop.std()]
+
+    def forward(self, cc: Tensor, mlo: Tensor) -> Tensor | None:
+        return self.fuse(self.branches["CC"](cc), self.branches["MLO"](mlo))
 
     @torch.inference_mode()
     def encode(self, view: View, name: str, runtime: Runtime) -> Encoding:
-        crop = self.prepared(view.breast.image, view.breast.tissue)
+        crop = self.inputs(view)[0]
         return Encoding(checked(self.branches[name](runtime.batch(crop)))[0])
 
     def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention:
         """The paper's saliency: the gradient of category 0's score with respect to each pixel."""
         assert isinstance(self.fusion, nn.Linear)
         weights = (self.fusion.weight[0] - self.fusion.weight[1:].mean(dim=0)).chunk(2)[name == "MLO"].detach()
-        crop = runtime.batch(self.prepared(view.breast.image, view.breast.tissue)).requires_grad_()
+        crop = runtime.batch(self.inputs(view)[0]).requires_grad_()
         (self.branches[name](crop).float().cpu() @ weights).sum().backward()
         assert crop.grad is not None
         gradient = cv2.resize(np.abs(checked(crop.grad))[0, 0], self.CROP[::-1])
@@ -155,7 +176,7 @@ class MultiViewNet(TwoViewNet):
     def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:
         if cc is None or mlo is None:
             return None
-        scores = self.fusion(torch.cat([cc, mlo], dim=-1))
+        scores = self.fusion(torch.cat([cc, mlo], dim=-1)).float()
         return torch.stack(
             [scores[..., 0] - scores[..., 1:].logsumexp(dim=-1), scores[..., 2] - scores[..., 1]], dim=-1
         )

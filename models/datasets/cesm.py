@@ -20,10 +20,18 @@ CLEAR_BAC = ("IM0035", "IM0063")
 CLUSTERS = ("IM0119", "IM0135", "IM0141", "IM0156")  # microcalcifications that look like BAC
 
 
+def is_in(data: Path) -> bool:
+    return (data / "cdd-cesm" / "full.csv").is_file()
+
+
+def category(finding: str) -> int:
+    return 1 if finding == "normal" else 2 if finding == "benign" else 0
+
+
 class Cesm:
     def __init__(self, data: Path, cache: Path) -> None:
         self.folder, self.cache = data / "cdd-cesm", cache
-        if not (self.folder / "full.csv").is_file():
+        if not is_in(data):
             raise DatasetError(f"{self.folder / 'full.csv'} is missing: --data names the folder that holds cdd-cesm")
         self.full, self.lesions = (self._rows(name) for name in ("full", "lesions"))
         self.splits: dict[str, Split] = {}

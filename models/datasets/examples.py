@@ -42,6 +42,7 @@ class Example:
     label: str
     prepare: Callable[[], tuple[Breast, Mask | None]]
     cache: Path
+    study: str = ""  # its Study Instance UID, where it has one
 
     def arrays(self) -> tuple[Array, Mask, Mask]:
         """The image, its tissue and its labelled mask, on the models' grid."""

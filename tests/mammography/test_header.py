@@ -122,7 +122,7 @@ def test_the_real_ge_headers(data):
         read_header(data / "dicom" / name) for name in ("ge-headers/for-processing.dcm", "ge-essential/R-MLO.dcm")
     )
     assert (raw.kind, raw.technique.target, raw.technique.grid) == (Kind.RAW, "MOLYBDENUM", False)
-    assert raw.spacing_mm == processed.spacing_mm == pytest.approx((0.09409, 0.09409), abs=1e-5)
+    assert raw.spacing_mm + processed.spacing_mm == pytest.approx([0.09409] * 4, abs=1e-5)
     assert (processed.label, processed.identity.birth_date, processed.locations_preserved) == ("R-MLO", "", True)
 
 

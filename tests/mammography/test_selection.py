@@ -32,7 +32,7 @@ def test_each_choice_is_explained():
     reasons = [
         why_passed_over(worse, better).rpartition("it is ")[2]
         for better, worse in zip(REPEATS, REPEATS[1:], strict=False)
-    ]  # noqa: RUF007
+    ]
     assert reasons == ["implant-displaced", "a later exposure", "of the whole breast", "conventional, not synthetic"]
 
 

@@ -1,0 +1,226 @@
+"""Each command imports what it needs, so that `--help` and `simulate` do not wait for torch."""
+
+import csv
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+import yaml
+from rich.progress import track
+
+from mammography.errors import UnreadableObjectError, UnusableImageError
+from mammography.header import Kind
+from models.datasets import cesm
+from models.datasets.examples import Split
+
+app = typer.Typer(
+    help="Simulate, train and evaluate the two models.", add_completion=False, pretty_exceptions_enable=False
+)
+
+
+class Task(StrEnum):
+    BAC = "bac"
+    BIRADS = "birads"
+
+
+ARCHITECTURES = {Task.BAC: ("vesselnet", "paper"), Task.BIRADS: ("findingnet", "paper")}
+OPEN_STEPS = {Task.BAC: 24_000, Task.BIRADS: 2_800}
+SITE_STEPS = 4_000
+
+Tasks = Annotated[Task | None, typer.Argument(help="Both, if left out.")]
+Data = Annotated[
+    Path,
+    typer.Option(exists=True, file_okay=False, help="The folder that holds cdd-cesm, or a folder of DICOM studies."),
+]
+Labels = Annotated[
+    Path | None, typer.Option(exists=True, dir_okay=False, help="BI-RADS: a CSV or .xlsx table of assessments.")
+]
+Folder = Annotated[
+    Path | None, typer.Option(exists=True, file_okay=False, help="A model's folder; the shipped one by default.")
+]
+Work = Annotated[Path, typer.Option(file_okay=False, help="For checkpoints, curves and prepared images.")]
+Device = Annotated[str, typer.Option(help="auto, cpu, cuda or cuda:N.")]
+Chance = Annotated[float, typer.Option(min=0, max=1, help="The chance that a study has it.")]
+
+
+@contextmanager
+def _explained(*others: type[Exception]) -> Iterator[None]:
+    try:
+        yield
+    except (ValueError, OSError, UnreadableObjectError, UnusableImageError, *others) as error:
+        typer.echo(error, err=True)
+        raise typer.Exit(2) from None
+
+
+def _tasks(task: Task | None, data: Path, labels: Path | None) -> list[Task]:
+    return [task] if task else list(Task) if cesm.is_in(data) else [Task.BIRADS if labels else Task.BAC]
+
+
+@app.command()
+def simulate(
+    out: Annotated[Path, typer.Option(file_okay=False)],
+    count: Annotated[int, typer.Option(min=1)] = 4,
+    seed: Annotated[int, typer.Option(min=0, help="Of the first study.")] = 0,
+    bac: Chance = 0.5,
+    suspicious: Chance = 0.15,
+    benign: Chance = 0.3,
+    kind: Annotated[list[Kind] | None, typer.Option(help="Processed and raw by default.")] = None,
+    pixel_mm: Annotated[float, typer.Option(min=0.05, max=0.2)] = 0.1,
+    data: Annotated[Path | None, typer.Option(help="The folder that holds cdd-cesm, to borrow its tissue.")] = None,
+    work: Work = Path("runs"),
+) -> None:
+    """Write four-view DICOM studies with their truth, their BAC masks and a table of BI-RADS labels."""
+    from models.simulation.studies import TRUTH, Recipe, write_study
+
+    with _explained():
+        normal = [each for each in cesm.Cesm(data, work / "cache").bac_free() if each.label == "normal"] if data else []
+        recipe = Recipe(bac, suspicious, benign, kinds=kind or Recipe.kinds, pixel_mm=pixel_mm, backgrounds=normal)
+        for each in track(range(seed, seed + count), "Simulating"):
+            write_study(out / f"study-{each:05d}", each, recipe)
+        truths = [json.loads(path.read_text()) for path in sorted(out.glob(f"*/{TRUTH}"))]
+        with (out / "labels.csv").open("w", newline="") as lines:
+            rows = [(truth["accession_number"], *label) for truth in truths for label in truth["birads"].items()]
+            csv.writer(lines).writerows([("accession number", "side", "BI-RADS"), *rows])
+
+
+@app.command()
+def train(
+    data: Data,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="The model's folder; with both tasks, the parent of theirs.")
+    ],
+    task: Tasks = None,
+    labels: Labels = None,
+    architecture: Annotated[
+        str | None, typer.Option(help="vesselnet or paper for BAC; findingnet or paper for BI-RADS.")
+    ] = None,
+    start: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="The model to fine-tune; on a site's data, the shipped one by default."),
+    ] = None,
+    steps: Annotated[int | None, typer.Option(min=1)] = None,
+    seed: Annotated[int, typer.Option(min=0)] = 0,
+    name: Annotated[str | None, typer.Option(help="As reports will show it.")] = None,
+    work: Work = Path("runs"),
+    device: Device = "auto",
+) -> None:
+    """Train a model and set its thresholds. The same command resumes a run that was interrupted."""
+    from models.bac.recipes import train_bac
+    from models.birads.recipes import train_birads
+    from models.cards import SHIPPED, read_card
+    from models.run import Run
+    from models.runtime import Runtime
+
+    tasks = _tasks(task, data, labels)
+    for each in tasks:
+        with _explained():
+            chosen = architecture or (read_card(start, each).architecture if start else ARCHITECTURES[each][0])
+            if chosen not in ARCHITECTURES[each] or (start and read_card(start, each).architecture != chosen):
+                raise ValueError(
+                    f"--architecture must be {' or '.join(ARCHITECTURES[each])}, and that of the --start model"
+                )
+            base = start or (SHIPPED / each if chosen != "paper" and not cesm.is_in(data) else None)
+            length = steps or (OPEN_STEPS[each] if cesm.is_in(data) else SITE_STEPS)
+            named = name or f"{each}-{chosen}{'' if cesm.is_in(data) else '-site'}"
+            run = Run(
+                data,
+                out / each if len(tasks) > 1 else out,
+                work,
+                Runtime.choose(device),
+                chosen,
+                length,
+                seed,
+                base,
+                labels,
+                named,
+            )
+            (train_bac if each == Task.BAC else train_birads)(run)
+        typer.echo(f"To use it, put this in the configuration: models: {{{each}: {run.out.resolve()}}}")
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    out: Annotated[Path, typer.Option(file_okay=False, help="Gets TASK.html and TASK.json.")],
+    task: Tasks = None,
+    labels: Labels = None,
+    model: Folder = None,
+    against: Annotated[
+        Path | None, typer.Option(exists=True, help="BI-RADS: a second model, for DeLong's test.")
+    ] = None,
+    split: Annotated[Split, typer.Option(help="Of the open images. Tune on validation only.")] = Split.TEST,
+    cases: Annotated[int, typer.Option(min=0, help="BAC, with the open images: simulated exams for mass.")] = 60,
+    cross_validate: Annotated[bool, typer.Option("--cross-validate", help="BAC: train and test three folds.")] = False,
+    across_views: Annotated[
+        bool, typer.Option("--across-views", help="BAC: train on one view, test on the other.")
+    ] = False,
+    feature_maps: Annotated[bool, typer.Option("--feature-maps", help="BAC: show the network's layers.")] = False,
+    experiments: Annotated[
+        bool, typer.Option("--experiments", help="BI-RADS: train on less data, and smaller images.")
+    ] = False,
+    steps: Annotated[int, typer.Option(min=1, help="Of each training that an experiment needs.")] = SITE_STEPS,
+    update_card: Annotated[
+        bool, typer.Option("--update-card", help="Write the figures into the model's card.")
+    ] = False,
+    work: Work = Path("runs"),
+    device: Device = "auto",
+    precision: Annotated[str, typer.Option(help="auto, float32, bfloat16 or float16.")] = "auto",
+) -> None:
+    """Measure a model on patients that it has not seen."""
+    from models.evaluation import run as evaluation
+    from models.run import Run
+    from models.runtime import Runtime
+
+    with _explained():
+        run = Run(data, out, work, Runtime.choose(device, precision), "", steps, labels=labels)
+        asked = evaluation.Evaluation(
+            run, model, against, split, cases, cross_validate, across_views, feature_maps, experiments
+        )
+        for each in _tasks(task, data, labels):
+            typer.echo(evaluation.evaluate(each, asked, update_card=update_card))
+
+
+@app.command()
+def recalibrate(
+    data: Data,
+    labels: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A CSV or .xlsx table of assessments.")],
+    out: Annotated[Path, typer.Option(file_okay=False)],
+    model: Folder = None,
+    device: Device = "auto",
+) -> None:
+    """Set the BI-RADS probabilities and thresholds on a site's exams, without retraining."""
+    from models.birads import recipes
+    from models.cards import SHIPPED
+    from models.datasets.archive import read_archive
+    from models.runtime import Runtime
+
+    with _explained():
+        breasts, summary = read_archive(data, labels)
+        typer.echo(summary)
+        recipes.recalibrate(model or SHIPPED / "birads", breasts, out, Runtime.choose(device))
+    typer.echo(f"To use it, put this in the configuration: models: {{birads: {out.resolve()}}}")
+
+
+@app.command()
+def calibrate(
+    phantom: Annotated[
+        Path, typer.Argument(exists=True, dir_okay=False, help="A For Processing image of the phantom.")
+    ],
+    mass_mg: Annotated[float, typer.Option(min=0.1, help="Of the hydroxyapatite in the box.")],
+    box: Annotated[tuple[int, int, int, int], typer.Option(help="Left, top, width and height, in pixels.")],
+) -> None:
+    """Calibrate one device's densitometry, and print the lines for the configuration."""
+    from models.bac import phantom as phantoms
+    from models.bac.densitometry import UncalibratedError
+
+    with _explained(UncalibratedError):
+        found = phantoms.calibrate(phantom, mass_mg, box)
+    typer.echo(yaml.safe_dump({"calibration": [found.model_dump(exclude_unset=True)]}), nl=False)
+
+
+if __name__ == "__main__":
+    app(prog_name="python -m models")

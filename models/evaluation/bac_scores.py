@@ -1,0 +1,142 @@
+"""Read outlined studies as the node does, and compare each view with its outline."""
+
+import json
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from mammography.arrays import Array, Mask
+from mammography.errors import UnusableImageError
+from mammography.findings import Amount, ImageFinding, Verdict
+from mammography.selection import Candidate, Position
+from mammography.stopwatch import Stopwatch
+from mammography.views import SIDES
+from models.bac import totals
+from models.bac.densitometry import UncalibratedError
+from models.bac.model import BacModel
+from models.bac.reading import BacReading, read_bac, weigh
+from models.bac.vessels import convincing, painted, trace
+from models.breast import PIXEL_MM, Breast
+from models.datasets.masks import MaskedStudy
+from models.imaging import blur, dilate
+from models.simulation.studies import TRUTH
+
+SWEEP = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)  # logits around the model's own threshold
+TILE = 320
+
+
+@dataclass(frozen=True)
+class ViewScore:
+    name: str
+    position: Position
+    finding: ImageFinding
+    evidence: float
+    true_area_mm2: float
+    true_mass_mg: float | None
+    density: float
+    sweep: Array  # for each threshold: the share found, and mm² of false area by the strict and the alternative rule
+    error_mm2: float
+    tile: Array
+
+
+@dataclass(frozen=True)
+class StudyScore:
+    views: list[ViewScore]
+    verdict: Verdict
+
+    def total(self, *, true: bool) -> float | None:
+        """The woman's mass."""
+        if true and any(view.true_mass_mg is None for view in self.views):
+            return None
+        amounts = {
+            view.position: Amount(calcium_mass_mg=view.true_mass_mg, mass_method="densitometry")
+            if true
+            else view.finding
+            for view in self.views
+        }
+        breasts = [
+            totals.combined([each for (at, _), each in amounts.items() if at == side], mean=True) for side in SIDES
+        ]
+        return totals.combined(breasts, mean=False).calcium_mass_mg
+
+
+def score_studies(model: BacModel, studies: Iterable[MaskedStudy], *, sweep: bool = True) -> Iterator[StudyScore]:
+    for study in studies:
+        views = []
+        for choice in study.masks:
+            try:
+                views.append(_score(model, study, choice, read_bac(model, choice, study.files, (), Stopwatch()), sweep))
+            except UnusableImageError:
+                continue
+        if views:
+            evidence = {view.position: view.evidence for view in views}
+            yield StudyScore(views, totals.verdict(evidence, model.settings, views_lost=len(views) < len(study.masks)))
+
+
+def _score(model: BacModel, study: MaskedStudy, choice: Candidate, reading: BacReading, sweep: bool) -> ViewScore:
+    header, breast, outline = choice.image, reading.view.breast, study.mask(choice)
+    assert header.laterality and header.view and header.spacing_mm
+    truth, path = breast.place(outline), study.files[header]
+    rows = []
+    for shift in SWEEP if sweep else (0.0,):
+        marks = reading.marks
+        if shift:
+            vessels = trace(reading.logits, breast.tissue, model.settings.threshold + shift)
+            marks = painted(convincing(vessels, model.settings.least_evidence), truth.shape)
+        rows.append(compare(marks, truth))
+
+    known = (
+        json.loads(path.with_name(TRUTH).read_text())["images"][header.label] if path.with_name(TRUTH).exists() else {}
+    )
+    mass = known.get("calcium_mass_mg")
+    if mass is None:
+        try:  # as in the paper: densitometry under the reader's outline
+            mass = weigh(choice, study.files, (), outline)
+        except UncalibratedError:
+            mass = None
+    # With no known density, the share of the breast that is bright stands in for it.
+    density = known.get("density", float((breast.image[::8, ::8][breast.tissue[::8, ::8]] > 0.5).mean()))
+    wrong = (reading.marks & ~dilate(truth, 5)) | (truth & ~dilate(reading.marks, 5))
+    return ViewScore(
+        f"{header.label} {header.sop_instance_uid}",
+        (header.laterality, header.view),
+        reading.finding,
+        reading.evidence,
+        float(outline.sum() * header.spacing_mm[0] * header.spacing_mm[1]),
+        mass,
+        density,
+        np.array(rows),
+        float(wrong.sum() * PIXEL_MM**2),
+        tile(breast, wrong, reading.marks, truth),
+    )
+
+
+def compare(marks: Mask, truth: Mask) -> tuple[float, float, float]:
+    """The alternative rule forgives a mark that touches an outline."""
+    hit, detached = marks & truth, marks
+    if hit.any():
+        labels = cv2.connectedComponents(marks.astype(np.uint8))[1]
+        detached = ~np.isin(labels[marks], labels[hit])
+    share = np.count_nonzero(hit) / np.count_nonzero(truth) if truth.any() else np.nan
+    return share, np.count_nonzero(marks & ~truth) * PIXEL_MM**2, np.count_nonzero(detached) * PIXEL_MM**2
+
+
+def tile(breast: Breast, focus: Mask, marks: Mask, truth: Mask, size: int = TILE) -> Array:
+    """Around the most of `focus`: marks in yellow, outlines in blue."""
+    centre = np.unravel_index(blur(focus[::4, ::4].astype(np.float32), size / 16).argmax(), focus[::4, ::4].shape)
+    top, left = (
+        int(np.clip(4 * at - size // 2, 0, max(0, side - size))) for at, side in zip(centre, focus.shape, strict=True)
+    )
+    box = slice(top, top + size), slice(left, left + size)
+    low, high = np.percentile(breast.image[box], [1, 99.9])
+    shown = cv2.cvtColor(
+        (np.clip((breast.image[box] - low) / (high - low + 0.02), 0, 1) * 255).astype(np.uint8), cv2.COLOR_GRAY2RGB
+    )
+    for mask, margin, colour in ((truth, 9, (70, 150, 255)), (marks, 6, (255, 196, 0))):
+        contours = cv2.findContours(dilate(mask[box], margin).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
+            0
+        ]
+        cv2.drawContours(shown, contours, -1, colour)
+    return shown

@@ -1,0 +1,82 @@
+"""`evaluate`: choose the tests that the data allows, and write their report."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from models.bac.model import BacModel
+from models.birads.model import BiradsModel
+from models.cards import SHIPPED, read_card, seen_studies, write_card
+from models.datasets import cesm
+from models.datasets.archive import read_archive
+from models.datasets.examples import DatasetError, Split
+from models.datasets.masks import masked_studies
+from models.evaluation import bac_open, bac_site, birads_open, birads_site
+from models.evaluation.report import Section, plain, write_report
+from models.run import Run
+from models.view import View, read_breast
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    run: Run  # where the data is, and how to train for the experiments
+    model: Path | None = None
+    against: Path | None = None
+    split: Split = Split.TEST
+    cases: int = 60
+    cross_validate: bool = False
+    across_views: bool = False
+    feature_maps: bool = False
+    experiments: bool = False
+
+
+def evaluate(task: str, asked: Evaluation, *, update_card: bool) -> Path:
+    folder = asked.model or SHIPPED / task
+    card = read_card(folder, task)
+    sections = _bac(asked) if task == "bac" else _birads(asked)
+    if update_card:
+        figures = {each.title: {"about": each.about} | plain(each.figures) for each in sections if each.figures}
+        write_card(folder, card.model_copy(update={"figures": figures}))
+    return write_report(asked.run.out, card.identity, sections)
+
+
+def _bac(asked: Evaluation) -> list[Section]:
+    run = asked.run
+    model = BacModel.load(asked.model, run.runtime)
+    if cesm.is_in(run.data):
+        if asked.cross_validate or asked.across_views:
+            raise DatasetError(
+                "These experiments need outlined CC and MLO images: a site's, or those that `simulate` writes."
+            )
+        data = cesm.Cesm(run.data, run.cache)
+        sections = bac_open.evaluate_open(model, data, asked.split, asked.cases)
+        sample = View.from_pixels(data.pixels(cesm.CLEAR_BAC[0]), (cesm.PIXEL_MM, cesm.PIXEL_MM))
+    else:
+        sections = [bac_site.evaluate_site(model, run.data, seen_studies(asked.model))]
+        study = next(masked_studies(run.data))
+        sample = View.of(read_breast(study.files[study.header], study.header))
+    # Folds start from nothing: a model that has seen the site's patients would carry them into every fold.
+    run = replace(run, architecture=model.card.architecture, start=None)
+    if asked.cross_validate:
+        sections.append(bac_site.cross_validate(run))
+    if asked.across_views:
+        sections.append(bac_site.across_views(run))
+    if asked.feature_maps:
+        sections.append(bac_site.feature_maps(model, sample))
+    return sections
+
+
+def _birads(asked: Evaluation) -> list[Section]:
+    run = asked.run
+    model = BiradsModel.load(asked.model, run.runtime)
+    other = BiradsModel.load(asked.against, run.runtime) if asked.against else None
+    if not run.labels:
+        if asked.experiments or not cesm.is_in(run.data):
+            raise DatasetError("Name the archive's table of assessments with --labels.")
+        return birads_open.evaluate_open(model, cesm.Cesm(run.data, run.cache), asked.split, other)
+    breasts, _ = read_archive(run.data, run.labels)
+    sections = [
+        birads_site.evaluate_site(model, breasts, seen_studies(asked.model) | seen_studies(asked.against), other)
+    ]
+    if asked.experiments:
+        sections.append(birads_site.experiments(replace(run, architecture="paper", start=None), breasts))
+    return sections

@@ -1,0 +1,55 @@
+from collections.abc import Sequence
+
+import numpy as np
+from scipy import stats
+
+from mammography.arrays import Array
+
+
+def _placements(positive: Array, scores: Array) -> tuple[Array, Array]:
+    """DeLong's components: for each case, the share of the other class that it is rightly ordered against."""
+    ranks = stats.rankdata(scores)
+    of_positives = (ranks[positive] - stats.rankdata(scores[positive])) / (~positive).sum()
+    of_negatives = 1 - (ranks[~positive] - stats.rankdata(scores[~positive])) / positive.sum()
+    return of_positives, of_negatives
+
+
+def _error(components: Sequence[Array]) -> float:
+    return float(np.sqrt(sum(each.var(ddof=1) / len(each) for each in components)))
+
+
+def auc(positive: Array, scores: Array) -> dict[str, float | list[float]]:
+    """With DeLong's 95% interval. It needs two cases of each class."""
+    if min(positive.sum(), (~positive).sum()) < 2:
+        return {"AUC": np.nan}
+    components = _placements(positive, scores)
+    area, reach = float(components[0].mean()), 1.96 * _error(components)
+    return {"AUC": area, "95% interval": [max(0.0, area - reach), min(1.0, area + reach)]}
+
+
+def delong_p(positive: Array, first: Array, second: Array) -> float:
+    """Two-sided, for two models' AUCs on the same cases."""
+    if min(positive.sum(), (~positive).sum()) < 2:
+        return np.nan
+    differences = [a - b for a, b in zip(_placements(positive, first), _placements(positive, second), strict=True)]
+    gap, error = abs(differences[0].mean()), _error(differences)
+    return float(2 * stats.norm.sf(gap / error)) if error else float(gap == 0)
+
+
+def correlation(x: Sequence[float] | Array, y: Sequence[float] | Array) -> float:
+    return float(stats.pearsonr(x, y).statistic) if len(x) > 2 and np.ptp(x) and np.ptp(y) else np.nan
+
+
+def regression(x: Array, y: Array) -> dict[str, float]:
+    if np.isnan(r := correlation(x, y)):
+        return {"slope": np.nan}
+    slope, intercept = np.polyfit(x, y, 1)
+    return {"slope": float(slope), "intercept": float(intercept), "R²": r**2}
+
+
+def counts(values: Sequence[float], edges: Sequence[float]) -> dict[str, int]:
+    """As the paper's tables: exactly 0, then each interval with its upper end."""
+    names = ["0", *(f"up to {edge:g}" for edge in edges), f"over {edges[-1]:g}"]
+    return dict(
+        zip(names, np.bincount(np.searchsorted([0, *edges], values), minlength=len(names)).tolist(), strict=True)
+    )
