@@ -35,6 +35,7 @@ birads:
   # What reaches DICOM. recall: the probabilities, and category 0 when a recall is suggested.
   # categories: 1 and 2 as well; set this only after checking the model on your own exams. none: nothing.
   report: recall
+  saliency: true              # keep a map of where the model looked, for the console
 
 exclude:                      # studies to store but not analyse; * and ? are wildcards, and case is ignored
   stations: []                # Station Name
@@ -44,6 +45,9 @@ web:
   host: 127.0.0.1
   port: 8080
   token: null                 # null: made on first start, kept in data_dir
+  certificate: null           # PEM files; needed on any address but loopback
+  key: null
+  names: []                   # DNS names that the console is reached by
 
 broker: embedded              # or redis://HOST:6379/0
 database: embedded            # or postgresql://USER:${PASSWORD}@HOST/NAME
@@ -60,7 +64,7 @@ models:                       # folders that `python -m models train` wrote; nul
 calibration: []               # one entry a device, from `python -m models calibrate`
 
 retention:
-  days: 14                    # then images and outputs are removed; findings and audit stay. null: never
+  days: 14                    # then images are removed; findings, reports and audit stay. null: never
   unused_days: 2              # for tomosynthesis volumes and other objects that are not analysed
 
 limits:

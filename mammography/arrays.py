@@ -6,5 +6,5 @@ import numpy as np
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
-Image = NDArray[np.float32]
+Image = NDArray[np.floating[Any]]  # float32; the stubs of NumPy lose the width in arithmetic
 Mask = NDArray[np.bool_]

@@ -7,5 +7,7 @@ class Calibration(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     device: str = Field(min_length=1)  # its Device Serial Number
-    factor: float = Field(1.0, ge=0.2, le=5)  # true mass over measured mass
-    log_scale: float | None = Field(None, gt=0)  # of a LOG device: natural logarithms of intensity in one grey level
+    factor: float = Field(default=1.0, ge=0.2, le=5)  # true mass over measured mass
+    log_scale: float | None = Field(
+        default=None, gt=0
+    )  # of a LOG device: natural logarithms of intensity in one grey level

@@ -1,18 +1,21 @@
 """From a file to brightness: an image in which whatever stops more X-rays is higher."""
 
+import struct
 from pathlib import Path
 
 import imagecodecs
 import numpy as np
-from pydicom import Dataset, dcmread, uid
+from pydicom import Dataset, uid
 from pydicom.encaps import generate_frames
 
 from mammography.arrays import Array, Image
 from mammography.attributes import number, term
 from mammography.errors import UnusableImageError
+from mammography.files import read_attributes
 from mammography.header import Header, Kind
 
 _CUT_OFF = "the file is cut off: its pixel data is incomplete"
+_FRAME_MARKERS = (0xC0, 0xC1, 0xC2, 0xC3, 0xF7)
 _END_OF_IMAGE = b"\xff\xd9"
 
 # imagecodecs is several times faster than pydicom's plug-ins, and releases the interpreter lock.
@@ -27,12 +30,10 @@ DECODABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_CODE
 def read_brightness(path: Path, header: Header) -> Image:
     """For a linear raw image this is minus the logarithm of the signal; otherwise its unit is arbitrary."""
     try:
-        dataset = dcmread(path)
+        dataset = read_attributes(path, 2 * header.shape[0] * header.shape[1])
         stored = decode(dataset)
     except (UnusableImageError, FileNotFoundError, PermissionError, MemoryError):
         raise
-    except EOFError as error:
-        raise UnusableImageError(_CUT_OFF) from error
     except Exception as error:  # every codec has exceptions of its own
         raise UnusableImageError("the pixel data is damaged or cut off, and cannot be decoded") from error
     return _brightness(stored, dataset, header)
@@ -57,14 +58,27 @@ def decode(dataset: Dataset) -> Array:
         stored = np.frombuffer(imagecodecs.dicomrle_decode(stream, f"<u{size}"), f"<u{size}").reshape(shape)
     elif _END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]:  # decoders fill in a missing tail without a word
         raise UnusableImageError(_CUT_OFF)
-    else:
-        stored = getattr(imagecodecs, _CODECS[syntax])(stream)
-    if stored.shape != shape:
+    elif _stated_size(stream, syntax) != (*shape, 1):  # before a decoder allocates whatever the stream asks for
         raise UnusableImageError("the pixel data's size is not the one in the header")
+    else:
+        stored = getattr(imagecodecs, _CODECS[syntax])(stream).reshape(shape)
     spare = max(0, stored.itemsize * 8 - dataset.BitsStored)
     if dataset.PixelRepresentation:
         return (stored.view(f"i{stored.itemsize}") << spare) >> spare
     return stored
+
+
+def _stated_size(stream: bytes, syntax: str) -> tuple[int, ...]:
+    """Rows, columns and components."""
+    if syntax in uid.JPEG2000TransferSyntaxes:
+        right, bottom, left, top, components = struct.unpack_from(
+            ">8x4I16xH", stream, stream.index(b"\xff\x4f\xff\x51")
+        )
+        return bottom - top, right - left, components
+    at = 2
+    while (marker := stream[at + 1]) not in _FRAME_MARKERS:
+        at += 1 if marker == 0xFF else 2 + int.from_bytes(stream[at + 2 : at + 4])
+    return struct.unpack_from(">5xHHB", stream, at)
 
 
 def _brightness(stored: Array, dataset: Dataset, header: Header) -> Image:

@@ -107,3 +107,22 @@ def impression(findings: Findings, report: BiradsReport) -> str:
             f"Models: {models(findings)}.",
         ]
     )
+
+
+def person(name: str) -> str:
+    """Family name first, in each script that it is given in."""
+    groups = ([part for part in group.split("^") if part] for group in name.split("="))
+    return (
+        " / ".join(", ".join(filter(None, (parts[0], " ".join(parts[1:])))) for parts in groups if parts) or "(no name)"
+    )
+
+
+def suggestion(findings: Findings) -> str:
+    """For a list: each breast's category."""
+    if findings.failure:
+        return "not assessed"
+    categories = (
+        (side, shown_category(findings.breasts[side], "categories")) for side in SIDES if side in findings.breasts
+    )
+    known = [f"{side} {category}" for side, category in categories if category is not None]
+    return f"{'recall' if findings.recall else 'BI-RADS'} {', '.join(known)}" if known else "no suggestion"

@@ -49,9 +49,10 @@ Chance = Annotated[float, typer.Option(min=0, max=1, help="The chance that a stu
 
 @contextmanager
 def _explained(*others: type[Exception]) -> Iterator[None]:
+    expected: tuple[type[Exception], ...] = (ValueError, OSError, UnreadableObjectError, UnusableImageError, *others)
     try:
         yield
-    except (ValueError, OSError, UnreadableObjectError, UnusableImageError, *others) as error:
+    except expected as error:
         typer.echo(error, err=True)
         raise typer.Exit(2) from None
 

@@ -2,12 +2,13 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
 import cv2
-import numpy as np
+import torch
 
 from mammography.arrays import Mask
 from mammography.calibration import Calibration
@@ -35,8 +36,6 @@ from models.birads.regions import focus_mm, saliency
 from models.breast import PIXEL_MM, Breast
 from models.runtime import Runtime
 from models.view import View
-
-PICTURE_STEP = 2  # of the models' pixels
 
 
 @dataclass
@@ -82,7 +81,12 @@ class Pipeline:
             for each in headers
         }
         ranked = candidates(headers)
-        found = self._pool.map(lambda choices: self._read_best(choices, files, images, watch), ranked.values())
+        read = partial(self._read_best, files=files, images=images, watch=watch)
+        try:
+            found = [each.result() for each in _finished([self._pool.submit(read, each) for each in ranked.values()])]
+        except torch.OutOfMemoryError:  # smaller windows did not help, so the views take turns
+            torch.cuda.empty_cache()
+            found = list(map(read, ranked.values()))
         readings = {position: reading for position, reading in zip(ranked, found, strict=True) if reading}
         study = headers[0].study_instance_uid
         findings = Findings(study_instance_uid=study, images=list(images.values()), models=self.models)
@@ -182,14 +186,14 @@ class Pipeline:
         return birads.model_copy(update={"region": _mark_region(views[name], attentions[name])})
 
 
+def _finished(futures: list[Future[_Reading | None]]) -> list[Future[_Reading | None]]:
+    """So that one view's error does not leave the others running."""
+    wait(futures)
+    return futures
+
+
 def _picture(breast: Breast, marks: Mask) -> Picture:
-    size = tuple(side // PICTURE_STEP for side in marks.shape[::-1])
-    even = slice(size[1] * PICTURE_STEP), slice(size[0] * PICTURE_STEP)
-    image = cv2.resize(breast.image[even], size, interpolation=cv2.INTER_AREA)
-    pixels = (np.clip(image, 0, 1.1) * np.float32(255 / 1.1)).astype(np.uint8) * breast.tissue[even][
-        ::PICTURE_STEP, ::PICTURE_STEP
-    ]
-    return Picture(pixels, np.ascontiguousarray(marks[even][::PICTURE_STEP, ::PICTURE_STEP]), PIXEL_MM * PICTURE_STEP)
+    return Picture(cv2.convertScaleAbs(cv2.max(breast.image, 0), alpha=255 / 1.1) * breast.tissue, marks, PIXEL_MM)
 
 
 def _mark_region(reading: _Reading, attention: Attention) -> Region:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
+from typing import Literal
 
 from models.cards import Card
 from models.datasets.examples import DatasetError
@@ -39,7 +40,9 @@ class Run:
         record.write_text(asked)
         return folder
 
-    def card(self, task: str, settings: dict[str, float], data: str, credit: str, limits: list[str]) -> Card:
+    def card(
+        self, task: Literal["bac", "birads"], settings: dict[str, float], data: str, credit: str, limits: list[str]
+    ) -> Card:
         return Card(
             task=task,
             name=self.name or f"{task}-{self.architecture}",

@@ -1,5 +1,6 @@
 """MONAI's sliding window, kept to the tissue."""
 
+import contextlib
 import math
 from collections.abc import Callable
 
@@ -19,11 +20,19 @@ def _up_to(value: float, multiple: int) -> int:
 
 
 @torch.inference_mode()
-def slide(network: Callable[[Tensor], Tensor], contrast: Tensor, window_rows: int = WINDOW_ROWS) -> Tensor:
+def slide(network: Callable[[Tensor], Tensor], contrast: Tensor) -> Tensor:
+    for window_rows in (WINDOW_ROWS, WINDOW_ROWS // 2):
+        with contextlib.suppress(torch.OutOfMemoryError):
+            return _slide(network, contrast, window_rows)
+        torch.cuda.empty_cache()
+    return _slide(network, contrast, WINDOW_ROWS // 4)
+
+
+def _slide(network: Callable[[Tensor], Tensor], contrast: Tensor, window_rows: int) -> Tensor:
     """Windows are strips from the chest wall outwards, sized to share the height evenly; each stops at the skin."""
     rows, columns = contrast.shape[2:]
     count = max(1, math.ceil((rows - OVERLAP_ROWS) / (window_rows - OVERLAP_ROWS)))
-    height = _up_to((rows + (count - 1) * (OVERLAP_ROWS + 2)) / count, 32)
+    height = _up_to(max(2 * OVERLAP_ROWS, (rows + (count - 1) * (OVERLAP_ROWS + 2)) / count), 32)
     padded = functional.pad(contrast, (0, -columns % COLUMN_STEP, 0, max(0, height - rows)))
 
     def predict(strip: Tensor) -> Tensor:

@@ -1,5 +1,8 @@
 """What the command lines of the node and the workers share."""
 
+import os
+import sys
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -20,8 +23,20 @@ def new_app(description: str) -> typer.Typer:
 @contextmanager
 def explained(*others: type[Exception]) -> Iterator[None]:
     """An error that carries its own remedy ends the program without a traceback."""
+    expected: tuple[type[Exception], ...] = (ConfigError, LedgerError, StartError, *others)
     try:
         yield
-    except (ConfigError, LedgerError, StartError, *others) as error:
+    except expected as error:
         typer.echo(error, err=True)
         raise typer.Exit(BAD_SETUP) from None
+
+
+def exit_with_parent() -> None:
+    """The node holds the other end of standard input, which closes however the node ends."""
+
+    def wait() -> None:
+        while os.read(sys.stdin.fileno(), 1):
+            pass
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()

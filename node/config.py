@@ -114,6 +114,7 @@ class Models(Section):
 
 class Birads(Section):
     report: BiradsReport = "recall"
+    saliency: bool = True
 
 
 class Tls(Section):
@@ -126,7 +127,22 @@ class Tls(Section):
 class Web(Section):
     host: Host = "127.0.0.1"
     port: Port = 8080
-    token: SecretStr | None = None
+    token: SecretStr | None = Field(default=None, min_length=1)
+    certificate: Existing | None = None
+    key: Existing | None = None
+    names: list[str] = []
+
+    @property
+    def url(self) -> str:
+        host = self.names[0] if self.names else "localhost" if self.host in (ANY, "0.0.0.0", "::") else self.host
+        return f"http{'s' if self.certificate else ''}://{f'[{host}]' if ':' in host else host}:{self.port}"
+
+    @model_validator(mode="after")
+    def _encrypted(self) -> Self:
+        loopback = re.fullmatch(r"127\.[\d.]+|::1|localhost", self.host)
+        if bool(self.certificate) != bool(self.key) or not (loopback or self.certificate):
+            raise ValueError("on any address but loopback the console needs TLS: add its certificate and key")
+        return self
 
 
 class Limits(Section):
@@ -154,16 +170,16 @@ class Config(Section):
     ae_title: AeTitle = "MAMMONODE"
     host: Host = "127.0.0.1"
     port: Port = 11112
-    data_dir: Place = Field(Path("data"), validate_default=True)
+    data_dir: Place = Field(default=Path("data"), validate_default=True)
     broker: Annotated[str, _must_match(r"embedded|rediss?://\S+", "use embedded, or redis://HOST:PORT/0")] = Field(
-        EMBEDDED, repr=False
+        default=EMBEDDED, repr=False
     )
     database: Annotated[
         str,
         _must_match(
             r"embedded|postgres(ql)?(\+psycopg)?://\S+", "use embedded, or postgresql://USER:PASSWORD@HOST/NAME"
         ),
-    ] = Field(EMBEDDED, repr=False)
+    ] = Field(default=EMBEDDED, repr=False)
     workers: Workers = Workers()
     web: Web = Web()
     study: StudyPolicy = StudyPolicy()

@@ -21,6 +21,7 @@ class Scheduler:
     def __init__(self, site: Site, in_transfer: Callable[[], set[int]]) -> None:
         self._site, self._in_transfer = site, in_transfer
         self._kept_at = 0.0
+        self._team: set[str] = set()
         self._woken_at = dict.fromkeys(Queue, 0.0)
 
     def advance(self) -> None:
@@ -48,7 +49,9 @@ class Scheduler:
         with self._site.ledger.read() as connection:
             due = {queue: roster.due_since(connection, queue) for queue in Queue}
             team = roster.alive(connection)
-            working = {each for table in (studies, deliveries) for each in connection.scalars(leases.holders(table))}
+            working = leases.holders(connection)
+        if (names := {worker.name for worker in team}) != self._team:  # a newcomer is pinged at once
+            self._team, self._woken_at = names, dict.fromkeys(Queue, 0.0)
         for queue, times in due.items():
             # A busy worker claims its next job unasked, so wakes do not pile up behind it.
             idle = sum(queue in worker.queues and worker.name not in working for worker in team)

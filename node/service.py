@@ -4,11 +4,12 @@ import fcntl
 import signal
 import threading
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from mammography import PRODUCT, __version__, wording
-from node import broker
+from node import broker, retention
 from node.config import EMBEDDED, Config
 from node.logs import log
 from node.network.listener import Listener
@@ -35,8 +36,8 @@ def serve(site: Site, config_path: Path) -> None:
             Routine("Scheduling", scheduler.advance, TICK_SECONDS),
             Routine("Waking workers through the broker", scheduler.wake, TICK_SECONDS),
         ]
-        if config.workers.local:
-            routines.append(Routine("Watching the workers", supervisor.watch, Supervisor.ROUND_SECONDS))
+        routines.append(Routine("Watching the workers", supervisor.watch, Supervisor.ROUND_SECONDS))
+        routines.append(Routine("Retention", partial(retention.apply, site), retention.ROUND_SECONDS))
         for routine in routines:
             routine.start()
             parts.callback(routine.stop)
@@ -72,7 +73,7 @@ def _greeting(config: Config) -> list[str]:
         f"Listening as {config.ae_title} on {config.host}:{config.port}"
         + (f", and with TLS on {config.tls.port}" if config.tls else ""),
         f"Taking images from {', '.join(senders) or 'nobody: no peer has `allow: [store]`'}",
-        f"Results go to {'; '.join(destinations) or 'no PACS yet: add a peer with `send`. They are kept here meanwhile'}",
+        f"Results go to {'; '.join(destinations) or 'no PACS yet, and are kept here: add a peer with `send`'}",
         f"Data in {config.data_dir}; ledger {_server(config.database)}; broker {_server(config.broker)}",
         "Starting the workers, which name their device and models next"
         if config.workers.local

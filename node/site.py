@@ -1,6 +1,8 @@
 """What every process of an installation opens: its settings, ledger and store."""
 
+import contextlib
 import os
+import secrets
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -28,6 +30,18 @@ class Site:
         except OSError as error:
             raise StartError(f"data_dir {config.data_dir} cannot be used: {error.strerror}. Choose another.") from error
         return cls(config, Ledger(config), Store(config.data_dir))
+
+    def secret(self, name: str) -> str:
+        """Made on first use, and kept in data_dir."""
+        path = self.config.data_dir / name
+        if not path.exists():
+            draft = self.store.path(self.store.write(secrets.token_urlsafe(24).encode(), ".secret"))
+            with contextlib.suppress(FileExistsError):  # another process was first
+                path.hardlink_to(draft)
+            draft.unlink()
+        if secret := path.read_text().strip():
+            return secret
+        raise StartError(f"{path} is empty. Delete it, and a new one is made.")
 
     @classmethod
     def enter(cls, config_path: Path) -> "Site":

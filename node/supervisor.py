@@ -1,4 +1,4 @@
-"""Start the local workers, replace those that die or freeze, and stop them."""
+"""Start the local workers and the console, replace those that die or freeze, and stop them."""
 
 import contextlib
 import socket
@@ -28,7 +28,9 @@ def worker_name(pid: int) -> str:
 
 @dataclass
 class _Place:
-    queue: Queue
+    name: str
+    arguments: list[str]
+    beats: bool  # in the ledger
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
     quick_deaths: int = 0
@@ -40,8 +42,11 @@ class Supervisor:
     ROUND_SECONDS = 0.5
 
     def __init__(self, site: Site, config_path: Path) -> None:
-        self._site, self._config_path = site, config_path.resolve()
-        self._places = [_Place(queue) for queue in Queue]
+        self._site, config = site, ["--config", str(config_path.resolve())]
+        queues = Queue if site.config.workers.local else ()
+        self._places = [_Place(f"{queue} worker", ["workers", *config, "--queue", queue], True) for queue in queues]
+        # A process of its own, so that pages never compete with intake for the interpreter.
+        self._places.append(_Place("console", ["node", *config, "console"], False))
 
     def watch(self) -> None:
         for place in self._places:
@@ -50,22 +55,13 @@ class Supervisor:
                     self._start(place)
             elif place.process.poll() is not None:
                 self._bury(place, place.process)
-            elif self._frozen(place, place.process):
-                log.error("The %s worker has stopped answering, and is being replaced", place.queue)
+            elif place.beats and self._frozen(place, place.process):
+                log.error("The %s has stopped answering, and is being replaced", place.name)
                 place.process.kill()
 
     def _start(self, place: _Place) -> None:
-        command = [
-            sys.executable,
-            "-m",
-            "workers",
-            "--config",
-            str(self._config_path),
-            "--queue",
-            place.queue,
-            "--supervised",
-        ]
-        # The worker exits when this pipe closes, however the node ends. Its own session keeps Ctrl-C from reaching it.
+        command = [sys.executable, "-m", *place.arguments, "--supervised"]
+        # It exits when this pipe closes. Its own session keeps Ctrl-C from reaching it.
         place.process = subprocess.Popen(
             command, stdin=subprocess.PIPE, stdout=subprocess.DEVNULL, start_new_session=True
         )
@@ -75,7 +71,7 @@ class Supervisor:
         never_ready = place.last_beat is None and time.monotonic() - place.started_at < _STEADY_SECONDS
         place.quick_deaths = place.quick_deaths + 1 if never_ready and process.returncode > 0 else 0
         pause = min(60, 2**place.quick_deaths - 1)
-        log.error("The %s worker ended with status %d; another starts in %d s", place.queue, process.returncode, pause)
+        log.error("The %s ended with status %d; another starts in %d s", place.name, process.returncode, pause)
         place.process, place.started_at = None, time.monotonic() + pause
         self._release(process, its_fault=True)
 

@@ -1,7 +1,7 @@
 #!/bin/sh
 # Installs the real peers and validators that the tests use, or names the command that does.
 set -eu
-packages="dcmtk dicom3tools libpixelmed-java default-jre-headless orthanc orthanc-dicomweb redis-server postgresql openssl git"
+packages="dcmtk dicom3tools libpixelmed-java default-jre-headless orthanc orthanc-dicomweb redis-server postgresql openssl git chromium prometheus"
 
 if ! command -v dpkg-query >/dev/null; then
     echo "The tests use these Debian packages, at Debian's paths: $packages" >&2

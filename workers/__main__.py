@@ -1,11 +1,12 @@
 """Each command imports what it needs, as a worker that only delivers must not load torch."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from node.cli import explained, new_app
+from node.cli import exit_with_parent, explained, new_app
 from node.config import Config
 from node.config_file import load_config
 from node.ledger.roster import Queue
@@ -26,7 +27,7 @@ def main(
     start_logging()
     context.obj = config
     if context.invoked_subcommand is None:
-        from workers.worker import Worker, exit_with_parent
+        from workers.worker import Worker
 
         if supervised:
             exit_with_parent()
@@ -40,25 +41,39 @@ def analyse(
     paths: Annotated[list[Path], typer.Argument(exists=True, help="DICOM files, or folders of them.")],
     out: Annotated[Path, typer.Option(file_okay=False, help="Gets a folder for each study.")],
     config: ConfigOption = None,
+    saliency: Annotated[bool, typer.Option("--saliency", help="Also draw where the BI-RADS model looked.")] = False,
 ) -> None:
     """Analyse files, with no node or broker. Exits with 1 if a study failed or a file was unreadable."""
     from workers.files import analyse_files
 
     with explained(OSError):
         config = config or context.obj
-        if not analyse_files(paths, out, load_config(config) if config else Config()):
+        if not analyse_files(paths, out, load_config(config) if config else Config(), saliency=saliency):
             raise typer.Exit(1)
+
+
+@app.command()
+def models(context: typer.Context) -> None:
+    """Load the models as a worker would, and name them and the device."""
+    from workers.loading import load_pipeline
+
+    with explained():
+        pipeline = load_pipeline(load_config(context.obj) if context.obj else Config())
+    typer.echo(f"{', '.join(f'{model.name} {model.version}' for model in pipeline.models)} on {pipeline.bac.runtime}")
 
 
 @app.command()
 def demo(
     folder: Annotated[Path, typer.Option(file_okay=False, help="For the demonstration's files.")] = Path("demo"),
+    stay: Annotated[
+        bool | None, typer.Option(help="Keep the console up until Ctrl-C; by default, in a terminal.")
+    ] = None,
 ) -> None:
-    """Send a simulated study through a real node to a stand-in PACS, and print the findings."""
+    """Send simulated studies through a real node to a stand-in PACS, print the findings, and show the console."""
     from workers.demo import run_demo
 
     with explained():
-        run_demo(folder)
+        run_demo(folder, stay=sys.stdin.isatty() and sys.stdout.isatty() if stay is None else stay)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ from mammography.header import Header, read_header
 from mammography.reports import OutputKind
 from mammography.reports.build import build_outputs
 from mammography.reports.context import Context, Reference
+from mammography.reports.gallery import pack
 from mammography.selection import DISAGREEMENT, REJECTED, after_rejections, not_screening, patients_disagree, set_aside
 from mammography.stopwatch import Stopwatch
 from node.config import Exclude
@@ -83,12 +84,13 @@ def _run(site: Site, job: Job, analyser: Analyser, device: str) -> None:
             return
         with watch("report"):
             outputs = _stored_outputs(site, context)
-    revision = analyses.Revision(analysis.findings, fingerprint, outputs, None, device, watch.seconds)
+            pictures = site.store.write(pack(context), ".zip") if analysis.pictures else None
+    revision = analyses.Revision(analysis.findings, fingerprint, outputs, pictures, device, watch.seconds)
     try:
         with site.ledger.write() as connection:
             analyses.commit(connection, job, revision, site.config.destinations)
     except LeaseLostError:
-        site.store.remove(*(file.path for _, file in outputs))
+        site.store.remove(*(file.path for _, file in outputs), *filter(None, [pictures]))
         raise
 
 

@@ -4,8 +4,9 @@ from node.config import Peer
 from node.ledger import deliveries
 from node.ledger.deliveries import Batch, Outcome
 from node.logs import describe, log
-from node.network import sending
+from node.network import commitment, sending, stow
 from node.network.calling import NothingAcceptedError, UnreachableError, call, plain_context
+from node.network.contexts import COMMITMENT
 from node.site import Site
 from workers.heartbeat import Heartbeat
 
@@ -20,7 +21,7 @@ def deliver_next(site: Site, heartbeat: Heartbeat) -> bool:
     with heartbeat.keeping(batch.lease):
         try:
             if peer:
-                _over_dicom(site, batch, peer)
+                (_over_http if peer.url else _over_dicom)(site, batch, peer)
             else:
                 _fail(site, batch, "", Outcome("it is no longer a destination in the configuration", refused=True))
         except NothingAcceptedError:
@@ -56,7 +57,18 @@ def _send_all(
     return outcomes
 
 
+def _over_http(site: Site, batch: Batch, peer: Peer) -> None:
+    with stow.connect(site.config, peer) as client:
+        _send_all(site, batch, peer, lambda item: stow.post(client, peer, site.store, item))
+
+
 def _over_dicom(site: Site, batch: Batch, peer: Peer) -> None:
-    contexts = [plain_context(sop_class) for sop_class in {item.sop_class_uid for item in batch.items}]
-    with call(site.config, peer, contexts) as association:
-        _send_all(site, batch, peer, lambda item: sending.c_store(association, site.store, item))
+    classes = {item.sop_class_uid for item in batch.items} | ({COMMITMENT} if peer.commit else set())
+    request = commitment.Request(site, peer)
+    with call(site.config, peer, list(map(plain_context, classes)), request.handlers) as association:
+        # The transaction is in the ledger before it is requested, as its report may come at once and elsewhere.
+        awaited = (request.uid, site.config.limits.commitment_seconds) if peer.commit else None
+        outcomes = _send_all(site, batch, peer, lambda item: sending.c_store(association, site.store, item), awaited)
+        sent = [item for item in batch.items if outcomes.get(item.id) == Outcome()]
+        if peer.commit and sent:
+            request.send(association, sent)

@@ -1,10 +1,14 @@
-"""A simulated study through a real node to a stand-in PACS."""
+"""Simulated studies through a real node to a stand-in PACS."""
 
+import contextlib
+import json
+import os
 import shutil
 import socket
 import subprocess
 import sys
 import time
+import webbrowser
 from collections.abc import Callable
 from pathlib import Path
 
@@ -14,20 +18,26 @@ from pydicom import dcmread
 from pynetdicom import AE, AllStoragePresentationContexts, evt
 from pynetdicom.events import Event
 from rich.console import Console
-from sqlalchemy import select
 
 from mammography import views, wording
-from mammography.findings import Findings
+from mammography.header import Kind
 from mammography.reports import OutputKind
-from models.simulation.studies import Recipe, write_study
+from models.simulation.anatomy import Build
+from models.simulation.studies import TRUTH, Recipe, write_study
+from node.admin.worklist import Filter, StudySummary, worklist
 from node.config import Config, Peer
 from node.config_file import load_config
-from node.ledger.schema import DeliveryState, deliveries, revisions
+from node.ledger.schema import DeliveryState
 from node.network.calling import UnreachableError, call, echo, plain_context
 from node.site import Site, StartError
 
 LOOPBACK = "127.0.0.1"
-SEED = 4
+# By seed
+STUDIES = {
+    12: ("with nothing added", Recipe(0, 0, 0, kinds=[Kind.PROCESSED], build=Build(88, 72, 48, 0.08))),
+    7: ("with a suspicious finding", Recipe(0, 1, 0, kinds=[Kind.PROCESSED], build=Build(100, 80, 55, 0.12))),
+    4: ("with calcified arteries, raw and processed", Recipe(1, 0, 0, 0.6, build=Build(105, 86, 52, 0.15))),
+}
 _MARKER = "demo.yaml"
 _PATIENCE_SECONDS = 300
 
@@ -37,7 +47,7 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
-def run_demo(folder: Path) -> None:
+def run_demo(folder: Path, *, stay: bool) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
     if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
         raise StartError(f"{folder} holds other files. Name an empty or new folder with --folder.")
@@ -46,7 +56,7 @@ def run_demo(folder: Path) -> None:
     (folder / "pacs").mkdir(parents=True)
 
     def keep(event: Event) -> int:
-        (folder / "pacs" / f"{event.dataset.Modality}-{event.request.AffectedSOPInstanceUID}.dcm").write_bytes(
+        (folder / "pacs" / f"{event.dataset.Modality}-{event.dataset.SOPInstanceUID}.dcm").write_bytes(
             event.encoded_dataset()
         )
         return 0
@@ -73,12 +83,22 @@ def run_demo(folder: Path) -> None:
     config = load_config(folder / _MARKER)
     node = subprocess.Popen([sys.executable, "-m", "node", "--config", str(folder / _MARKER)])
     try:
-        console.print("Simulating a four-view study with calcified arteries, as raw and processed images", style="bold")
-        write_study(folder / "study", SEED, Recipe(bac=1, severity=0.6, suspicious=0, benign=0))
-        _send(folder / "study", config, node)
+        for seed, (about, recipe) in STUDIES.items():
+            console.print(f"Simulating a four-view study {about}", style="bold")
+            write_study(folder / "study" / str(seed), seed, recipe)
+            _send(folder / "study" / str(seed), config, node)
         site = Site.open(config)
         _wait(lambda: _delivered(site), node)
         _show(console, site, folder)
+        if stay:
+            link = f"{config.web.url}/login?token={site.secret('token')}"
+            console.print(f"The console is at {link}\nCtrl-C stops the node.", style="bold")
+            if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
+                webbrowser.open(link)
+            with contextlib.suppress(KeyboardInterrupt):
+                node.wait()
+        else:
+            console.print(f"To see these studies in the console: {sys.executable} -m node --config {folder / _MARKER}")
     finally:
         node.terminate()
         node.wait()
@@ -112,25 +132,26 @@ def _send(study: Path, config: Config, process: subprocess.Popen[bytes]) -> None
                 raise StartError(f"The node did not take an image (status {answer}); its log above says why.")
 
 
-def _delivered(site: Site) -> bool:
+def _studies(site: Site) -> list[StudySummary]:
     with site.ledger.read() as connection:
-        return set(connection.scalars(select(deliveries.c.state))) == {DeliveryState.SENT}
+        return worklist(connection, Filter()).studies[::-1]
+
+
+def _delivered(site: Site) -> bool:
+    return [study.delivery for study in _studies(site)] == [DeliveryState.SENT] * len(STUDIES)
 
 
 def _show(console: Console, site: Site, folder: Path) -> None:
-    with site.ledger.read() as connection:
-        findings = Findings.model_validate(connection.scalar(select(revisions.c.findings)))
-    truth = yaml.safe_load((folder / "study" / "truth.json").read_bytes())
-    Image.fromarray(dcmread(next((folder / "pacs").glob("OT-*"))).pixel_array).save(folder / "summary.png")
     console.print(f"\nFindings ({wording.DISCLAIMER})", style="bold")
-    console.print(
-        f"  BAC {wording.verdict(findings)}: {wording.amount(findings)} by {findings.mass_method}; {truth['calcium_mass_mg']:.0f} mg was simulated"
-    )
-    for side, breast in findings.breasts.items():
-        console.print(
-            f"    {wording.SIDE_NAMES[side]}: {wording.amount(breast)}; {wording.breast_suggestion(breast, 'recall')}"
-        )
-    console.print(f"  {wording.recall(findings, 'recall')}")
-    console.print(
-        f"The PACS received {len(list((folder / 'pacs').iterdir()))} objects in {folder / 'pacs'}. Look at {folder / 'summary.png'}\n"
-    )
+    for study, (seed, (about, _)) in zip(_studies(site), STUDIES.items(), strict=True):
+        findings = study.findings
+        assert findings
+        truth = json.loads((folder / "study" / str(seed) / TRUTH).read_text())["calcium_mass_mg"]
+        console.print(f"{study.accession_number}, {about}")
+        console.print(f"  BAC {wording.verdict(findings)}: {wording.amount(findings)} ({truth:.0f} mg was simulated)")
+        console.print(f"  {wording.recall(findings, 'recall')}")
+    for path in (folder / "pacs").glob("OT-*"):
+        summary = dcmread(path)
+        Image.fromarray(summary.pixel_array).save(folder / f"{summary.AccessionNumber}.png")
+    received = len(list((folder / "pacs").iterdir()))
+    console.print(f"\nThe PACS has {received} objects in {folder / 'pacs'}. The summary pictures are {folder}/*.png")

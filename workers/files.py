@@ -12,6 +12,8 @@ from mammography.folders import Study, find_studies, open_study
 from mammography.reports import OutputKind
 from mammography.reports.build import build_outputs
 from mammography.reports.context import Context
+from mammography.reports.gallery import with_saliency
+from mammography.reports.hanging import hang
 from mammography.selection import DISAGREEMENT, patients_disagree
 from models.pipeline import Pipeline
 from node.config import Config
@@ -19,7 +21,7 @@ from node.logs import describe, log
 from workers.loading import load_pipeline
 
 
-def analyse_files(paths: Sequence[Path], out: Path, config: Config) -> bool:
+def analyse_files(paths: Sequence[Path], out: Path, config: Config, *, saliency: bool) -> bool:
     """True if every study was analysed and no DICOM file was unreadable."""
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
     studies, unreadable = find_studies(paths)
@@ -33,19 +35,19 @@ def analyse_files(paths: Sequence[Path], out: Path, config: Config) -> bool:
     with Progress(*Progress.get_default_columns(), MofNCompleteColumn(), console=console) as progress:
         for uid, files in progress.track(studies.items(), description=f"Analysing on {pipeline.bac.runtime}"):
             study = open_study(files)
-            findings = analyse_study(pipeline, study, out / uid, config.birads.report)
+            findings = analyse_study(pipeline, study, out / uid, config.birads.report, saliency)
             console.print(f"{out / uid}\n  {wording.impression(findings, 'categories')}")
             complete &= not (findings.failure and any(header.mammogram for header in study))
     return complete
 
 
-def analyse_study(pipeline: Pipeline, study: Study, folder: Path, report: BiradsReport) -> Findings:
+def analyse_study(pipeline: Pipeline, study: Study, folder: Path, report: BiradsReport, saliency: bool) -> Findings:
     headers = list(study)
     if patients_disagree(headers):  # so there is nobody to file a report under
         analysis, outputs = failed_analysis(headers, DISAGREEMENT), []
     else:
         try:
-            analysis = pipeline.analyse(study)
+            analysis = pipeline.analyse(study, with_saliency=saliency)
         except Exception as error:
             log.exception("Study %s: the analysis raised an error", folder.name)
             analysis = failed_analysis(headers, f"an internal error ({describe(error)})", pipeline.models)
@@ -57,5 +59,8 @@ def analyse_study(pipeline: Pipeline, study: Study, folder: Path, report: Birads
         earlier.unlink()
     for output in outputs:
         (folder / f"{output.name}.dcm").write_bytes(output.content)
+    for header in headers if saliency else ():
+        if picture := analysis.pictures.get(header.sop_instance_uid):
+            with_saliency(hang(picture, header)).save(folder / f"saliency_{header.label}.png")
     (folder / "result.json").write_text(analysis.findings.model_dump_json(indent=2) + "\n", encoding="utf-8")
     return analysis.findings

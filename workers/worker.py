@@ -1,8 +1,6 @@
 """A Celery worker. It runs jobs in its own process, with no fork, so CUDA starts once and the models stay loaded."""
 
 import contextlib
-import os
-import sys
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -24,15 +22,6 @@ from workers.delivery import deliver_next
 from workers.heartbeat import Heartbeat
 
 UNWOKEN_SECONDS = 8.0
-
-
-def exit_with_parent() -> None:
-    def wait() -> None:
-        while os.read(sys.stdin.fileno(), 1):
-            pass
-        os._exit(0)
-
-    threading.Thread(target=wait, daemon=True).start()
 
 
 class Worker:
@@ -87,7 +76,7 @@ class Worker:
         with self._working:
             try:
                 while sum(not self._stopping and job() for job in jobs):
-                    self._idle_since = time.time()
+                    self._idle_since = self._heartbeat.answered_at = time.time()
             except SQLAlchemyError as error:  # the lease runs out, and the job is queued again
                 log.error("The ledger did not answer: %s", describe(error))
 
@@ -106,4 +95,8 @@ def _load(site: Site) -> tuple[Analyser | None, str, list[Model]]:
     from workers.loading import load_pipeline  # a worker that only delivers needs no torch
 
     pipeline = load_pipeline(site.config)
-    return (lambda files, watch: pipeline.analyse(files, watch=watch)), str(pipeline.bac.runtime), pipeline.models
+    return (
+        (lambda files, watch: pipeline.analyse(files, with_saliency=site.config.birads.saliency, watch=watch)),
+        str(pipeline.bac.runtime),
+        pipeline.models,
+    )

@@ -1,14 +1,18 @@
 """Simulated studies to send, and copies of them under new UIDs."""
 
+import struct
 from collections.abc import Iterable
 from pathlib import Path
 
+import numpy as np
 from pydicom import dcmread
-from pydicom.uid import generate_uid
+from pydicom.uid import UID, generate_uid
 
 from mammography.header import Kind
 from mammography.reports.context import assign
+from mammography.views import TOMOSYNTHESIS
 from models.simulation.anatomy import Build
+from models.simulation.dicom import Exam
 from models.simulation.studies import Recipe, write_study
 
 SMALL_BREAST = Build(depth_mm=55, half_height_mm=45, thickness_mm=40, density=0.15)
@@ -26,7 +30,7 @@ def copy_study(paths: Iterable[Path], folder: Path, **changes: object) -> tuple[
     folder.mkdir(parents=True, exist_ok=True)
     study, copies = generate_uid(), []
 
-    def renamed(uid: str) -> str:
+    def renamed(uid: str) -> UID:
         return generate_uid(entropy_srcs=[study, uid])
 
     for path in paths:
@@ -39,3 +43,15 @@ def copy_study(paths: Iterable[Path], folder: Path, **changes: object) -> tuple[
         image.save_as(folder / path.name)
         copies.append(folder / path.name)
     return study, copies
+
+
+def write_volume(path: Path, megabytes: int) -> Path:
+    """A tomosynthesis object of empty frames, as a sparse file."""
+    volume = Exam(generate_uid()[-12:], 0.1).image("L", "CC", Kind.PROCESSED, np.zeros((2, 2), np.uint16), 12)
+    del volume.PixelData
+    assign(volume, SOPClassUID=TOMOSYNTHESIS, Rows=1000, Columns=500, NumberOfFrames=megabytes)
+    volume.save_as(path, enforce_file_format=True)
+    with path.open("ab") as file:
+        file.write(struct.pack("<HH2sHI", 0x7FE0, 0x0010, b"OW", 0, megabytes * 10**6))
+        file.truncate(file.tell() + megabytes * 10**6)
+    return path

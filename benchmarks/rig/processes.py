@@ -26,12 +26,12 @@ def free_port() -> int:
     raise OSError("no port is free")
 
 
-def until(condition: Callable[[], T | None], what: str, seconds: float = 90) -> T:
+def until(condition: Callable[[], T | None], what: str, seconds: float = 90, every: float = 0.02) -> T:
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         if time.monotonic() > deadline:
             raise TimeoutError(f"waited {seconds} s for {what}")
-        time.sleep(0.02)
+        time.sleep(every)
     return result
 
 

@@ -91,7 +91,18 @@ class Postgres(Process):
         if os.geteuid() == 0:  # it will not run as root
             shutil.chown(self._home, "postgres")
             options["user"] = "postgres"
-        setup = [self._programs / "initdb", "-D", self._home, "-U", "node", "-A", "trust", "-E", "UTF8", "--no-sync"]
+        setup: list[str | Path] = [
+            self._programs / "initdb",
+            "-D",
+            self._home,
+            "-U",
+            "node",
+            "-A",
+            "trust",
+            "-E",
+            "UTF8",
+            "--no-sync",
+        ]
         subprocess.run(setup, check=True, capture_output=True, **options)
         command = [self._programs / "postgres", "-D", self._home, "-h", LOOPBACK, "-p", port, "-k", self._home]
         super().__init__(command, folder / "postgres.log", port, **options)

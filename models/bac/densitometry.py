@@ -7,6 +7,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
+import cv2
 import numpy as np
 from scipy.interpolate import RegularGridInterpolator
 
@@ -18,6 +19,10 @@ from models.imaging import blur_within, dilate, regions
 SCATTER_FRACTION = 0.10  # behind a grid
 MARGIN_MM = 0.2  # blur carries some of the signal beyond the mask
 BACKGROUND_MM = 0.6
+# Blood stands out in fat as 0.055 mg of mineral a mm³ would, and not at all in gland. One image cannot tell which it
+# lies in, so about half is taken off, and never much of what was measured.
+SOFT_MG_PER_MM3 = 0.025
+MOST_SOFT_SHARE = 0.3
 
 _SYMBOLS = {"MOLYBDENUM": "Mo", "RHODIUM": "Rh", "TUNGSTEN": "W", "SILVER": "Ag", "ALUMINUM": "Al", "ALUMINIUM": "Al"}
 
@@ -83,7 +88,8 @@ class Densitometer:
             inside = dilate(marks, MARGIN_MM / pixel_mm)
             patch = brightness[box] - np.median(brightness[box][marks])
             background = _interpolated(patch, inside, pixel_mm)
-            total += self.excess_mg((patch - background)[inside])
+            measured = self.excess_mg((patch - background)[inside])
+            total += measured - min(_soft_tissue_mg(marks, pixel_mm), MOST_SOFT_SHARE * max(measured, 0))
         return max(total, 0.0)
 
     def excess_mg(self, excess: Array) -> float:
@@ -91,6 +97,13 @@ class Densitometer:
         transmitted = 1 + np.expm1(-excess.astype(np.float64) * self.log_scale) / (1 - SCATTER_FRACTION)
         attenuation = -np.log(np.maximum(transmitted, 0.02)).sum()
         return float(self.factor * 1000 * attenuation * self.spacing_mm[0] * self.spacing_mm[1] / 100 / self.cm2_per_g)
+
+
+def _soft_tissue_mg(marks: Mask, pixel_mm: float) -> float:
+    """What the artery's blood and wall would pass for. Across a strip, the distances to its edge add up to radius²."""
+    distances_mm = cv2.distanceTransform(marks.astype(np.uint8), cv2.DIST_L2, 5) * pixel_mm
+    volume_mm3 = np.pi * float(distances_mm.sum()) * pixel_mm**2
+    return SOFT_MG_PER_MM3 * volume_mm3
 
 
 def _interpolated(patch: Image, inside: Mask, pixel_mm: float) -> Image:

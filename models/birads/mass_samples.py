@@ -18,14 +18,14 @@ from models.datasets.examples import Example
 from models.datasets.patches import cut
 from models.imaging import blur, blur_within, dilate, erode, resample, resample_mask
 from models.simulation import calcifications, devices, masses, vessels
-from models.simulation.blending import SOFT_AS_MG_CM2, pick, somewhere
-from models.simulation.canvas import Canvas, log_uniform, texture
+from models.simulation.blending import SOFT_AS_MG_CM2, Finding, pick, somewhere
+from models.simulation.canvas import Canvas, log_uniform, one_of, texture
 from models.simulation.vendor import jpeg, tone_curve
 
 CROP = 224
 _DONOR = 128
-_SUSPICIOUS = {masses.suspicious_mass: 4.0, masses.distortion: 1.0}
-_HARMLESS = {
+_SUSPICIOUS: dict[Finding, float] = {masses.suspicious_mass: 4.0, masses.distortion: 1.0}
+_HARMLESS: dict[Finding, float] = {
     masses.lymph_node: 3.0,
     vessels.vein: 1.0,
     vessels.skin_fold: 1.0,
@@ -70,10 +70,10 @@ class Crops:
     def __call__(self, rng: Generator) -> tuple[Array, Array, Array]:
         """The crop, its lesions, and how far the rest of it is known to be normal."""
         if rng.random() < 0.45:
-            source = self.outlined[rng.integers(len(self.outlined))]
+            source = one_of(rng, self.outlined)
             image, lesion, unsure, trust = source.image, source.lesion, source.unsure, 0.4
         else:
-            source = self.normal[rng.integers(len(self.normal))]
+            source = one_of(rng, self.normal)
             image, lesion = self._with_findings(source, rng)
             unsure, trust = dilate(lesion, 7 / COARSE_MM), 1.0
         focus = lesion if lesion.any() and rng.random() < 0.8 else source.tissue
@@ -108,11 +108,11 @@ class Crops:
 
     def _paste(self, image: Image, canvas: Canvas, inner: Mask, rng: Generator, *, lesion: bool) -> None:
         """Blend in a real lesion, or normal tissue in the shape of one."""
-        donor = self.donors[rng.integers(len(self.donors))]
+        donor = one_of(rng, self.donors)
         layers, zoom = (donor.image, donor.tissue, donor.lesion), log_uniform(rng, 0.5, 1.0)
         patch, _, shape = cut(layers, somewhere(rng, donor.lesion, 1.0), _DONOR, rng, zoom)
         if not lesion:
-            other = self.normal[rng.integers(len(self.normal))]
+            other = one_of(rng, self.normal)
             patch, _ = cut((other.image, other.tissue), somewhere(rng, erode(other.tissue, 20), 1.0), _DONOR, rng, zoom)
         if min(image.shape) <= _DONOR or not shape.any():
             return

@@ -135,7 +135,7 @@ class MultiViewNet(TwoViewNet):
         branch = resnet50(spatial_dims=2, n_input_channels=1, conv1_t_stride=2, feed_forward=False)
         branch.maxpool.stride = 3
         block = branch.layer1[0]
-        block.conv2.stride = block.downsample[0].stride = (2, 2)  # type: ignore[union-attr,index,assignment]
+        block.conv2.stride = block.downsample[0].stride = (2, 2)  # type: ignore[index,assignment]
         return branch
 
     def inputs(self, view: View) -> list[Image]:

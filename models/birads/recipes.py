@@ -26,6 +26,7 @@ from models.datasets.variants import adding, view_of, views_of
 from models.run import Run
 from models.runtime import Runtime
 from models.simulation import calcifications
+from models.simulation.canvas import one_of
 from models.training import Sampler, Schedule, fit
 from models.view import View
 
@@ -96,8 +97,8 @@ def _balanced(network: TwoViewNet, breasts: Sequence[LabelledBreast]) -> Sampler
 
     def sample(rng: Generator) -> Sequence[Array]:
         for _ in range(100):
-            members = classes[rng.integers(len(classes))]
-            breast = members[rng.integers(len(members))]
+            members = one_of(rng, classes)
+            breast = one_of(rng, members)
             try:
                 return [
                     *(each for view in breast.views().values() for each in network.inputs(view)),

@@ -38,9 +38,10 @@ def read_archive(folder: Path, table: Path) -> tuple[list[LabelledBreast], str]:
     """The breasts, split by patient, and a line on what was left out."""
     labels, (studies, unreadable) = read_labels(table), find_studies([folder])
     spellings = defaultdict(set)
-    for key, _ in labels:
-        spellings[_as_number(key)].add(key)
-    breasts, left_out, owners = [], Counter({"unreadable files": len(unreadable)}), {}  # type: ignore[var-annotated]
+    for spelt, _ in labels:
+        spellings[_as_number(spelt)].add(spelt)
+    breasts, left_out = [], Counter({"unreadable files": len(unreadable)})
+    owners: dict[str, str] = {}
     for uid, paths in studies.items():
         files = open_study(paths)
         ranked = candidates(list(files))

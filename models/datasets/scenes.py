@@ -21,7 +21,7 @@ from models.simulation.blending import (
     pick,
     somewhere,
 )
-from models.simulation.canvas import Canvas, log_uniform
+from models.simulation.canvas import Canvas, log_uniform, one_of
 from models.simulation.vendor import restyle
 from models.simulation.vessels import Disease, artery
 
@@ -61,10 +61,10 @@ class Scenes:
 
     def _background(self, rng: Generator) -> tuple[Array, ...]:
         if self.hard and rng.random() < 0.3:
-            example, centre = self.hard[rng.integers(len(self.hard))]
+            example, centre = one_of(rng, self.hard)
             arrays, centre = example.arrays(), centre + rng.normal(0, 20, 2)
         else:
-            arrays = self.examples[rng.integers(len(self.examples))].arrays()
+            arrays = one_of(rng, self.examples).arrays()
             on_label = rng.random() < 0.5 and arrays[2][::8, ::8].any()
             centre = somewhere(rng, arrays[2 if on_label else 1], 1.0)
         return cut(arrays, centre, PATCH, rng, 1.0 if rng.random() < 0.5 else log_uniform(rng, 0.6, 1.3))

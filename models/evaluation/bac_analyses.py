@@ -20,7 +20,7 @@ def _views(studies: Studies) -> list[ViewScore]:
 
 def _scatter(section: Section, caption: str, x_name: str, y_name: str, pairs: Array) -> None:
     with section.plot(caption, x_name, y_name) as axes:
-        axes.scatter(*pairs.T, s=10)
+        axes.scatter(pairs[:, 0], pairs[:, 1], s=10)
         axes.axline((0, 0), slope=1, color="grey", linewidth=0.7)
 
 
@@ -107,7 +107,7 @@ def mass(section: Section, studies: Studies) -> None:
     )
     section.details["correlation of mass error with density"] = statistics.correlation(*by_density.T)
     with section.plot("Mass error against breast density", "Density", "Found less true, an image (mg)") as axes:
-        axes.scatter(*by_density.T, s=10)
+        axes.scatter(by_density[:, 0], by_density[:, 1], s=10)
 
 
 def agreement(section: Section, studies: Studies) -> None:

@@ -69,7 +69,7 @@ def _folds(run: Run) -> list[tuple[list[str], list[MaskedStudy]]]:
 
 
 def cross_validate(run: Run) -> Section:
-    scores = []
+    scores: list[StudyScore] = []
     for index, (patients, studies) in enumerate(_folds(run)):
         scores += score_studies(_trained(run, f"fold-{index}", patients), studies)
     return _analysed("Cross-validation", f"{FOLDS} folds by patient, each trained for {run.steps} steps.", scores)

@@ -24,7 +24,7 @@ DETECTOR_CM = 0.02
 
 def per_cm(material: tuple[float, dict[str, float]], kev: Array) -> Array:
     density, shares = material
-    return density * sum(share * xraydb.mu_elam(element, kev * 1000) for element, share in shares.items())
+    return density * np.sum([share * xraydb.mu_elam(element, kev * 1000) for element, share in shares.items()], axis=0)
 
 
 def detected_spectrum(beam: str, kvp: int, step_kev: float) -> tuple[Array, Array]:

@@ -1,11 +1,16 @@
 """The layers that simulated findings are drawn on, in physical units. Points are (x, y) in millimetres."""
 
+from collections.abc import Sequence
+from typing import TypeVar
+
 import cv2
 import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter1d
 
 from mammography.arrays import Array, Image, Mask
+
+T = TypeVar("T")
 
 STEP_MM = 0.045  # between the points of a path: finer than any detector's pixel
 
@@ -55,6 +60,10 @@ class Canvas:
 
 def log_uniform(rng: Generator, low: float, high: float) -> float:
     return float(low * (high / low) ** rng.random())
+
+
+def one_of(rng: Generator, choices: Sequence[T]) -> T:
+    return choices[int(rng.integers(len(choices)))]
 
 
 def direction(angle: Array | float) -> Array:

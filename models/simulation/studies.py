@@ -17,14 +17,14 @@ from models.datasets.examples import Example
 from models.imaging import erode, resample_mask
 from models.simulation import calcifications, masses
 from models.simulation.anatomy import Anatomy, Build, borrow, grow
-from models.simulation.blending import BENIGN_CALCIFICATIONS, pick, somewhere
-from models.simulation.canvas import Canvas, log_uniform
+from models.simulation.blending import BENIGN_CALCIFICATIONS, Finding, pick, somewhere
+from models.simulation.canvas import Canvas, log_uniform, one_of
 from models.simulation.dicom import Exam, stored
 from models.simulation.exposure import PROCESSED_BITS, RAW_BITS, expose, present, spectra
 from models.simulation.vessels import Disease, artery
 
 TRUTH = "truth.json"
-_SUSPICIOUS = {masses.suspicious_mass: 1.0, calcifications.cluster: 1.0}
+_SUSPICIOUS: dict[Finding, float] = {masses.suspicious_mass: 1.0, calcifications.cluster: 1.0}
 _STREAM = 103
 
 
@@ -72,7 +72,7 @@ def write_study(folder: Path, seed: int, recipe: Recipe) -> None:
     images = {}
     for side, view in POSITIONS:
         if recipe.backgrounds:
-            anatomy = borrow(recipe.backgrounds[rng.integers(len(recipe.backgrounds))], build, recipe.pixel_mm)
+            anatomy = borrow(one_of(rng, recipe.backgrounds), build, recipe.pixel_mm)
         else:
             anatomy = grow(rng, build, view, recipe.pixel_mm)
         canvas = anatomy.canvas

@@ -87,7 +87,13 @@ class Ledger:
 
 def _configure_sqlite(connection: Any, _: object) -> None:
     connection.isolation_level = None  # `write` begins its own transactions
-    for pragma in ("journal_mode=WAL", "synchronous=FULL", "foreign_keys=ON", "temp_store=MEMORY"):
+    for pragma in (
+        "journal_mode=WAL",
+        "synchronous=FULL",
+        "foreign_keys=ON",
+        "temp_store=MEMORY",
+        "case_sensitive_like=ON",
+    ):
         connection.execute(f"PRAGMA {pragma}")
 
 

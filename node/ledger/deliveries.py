@@ -81,7 +81,10 @@ def claim(connection: Connection, worker: str) -> Batch | None:
     together = claimable() & (deliveries.c.study_id == study.id) & (deliveries.c.destination == first.destination)
     query = select(deliveries, objects.c.sop_class_uid, objects.c.sop_instance_uid, objects.c.path, objects.c.kind)
     items = connection.execute(query.join(objects).where(together).order_by(objects.c.id)).all()
-    if not items:
+    for item in items:
+        if item.state == DeliveryState.AWAITING:  # silence counts as a refusal, or it would be sent for ever
+            report_problem(connection, study, item, "no commitment report came in time", worker)
+    if not (items := [item for item in items if item.state == DeliveryState.PENDING]):
         return None
     lease = leases.grant(connection, deliveries, [item.id for item in items], worker, DeliveryState.SENDING)
     return Batch(lease, worker, study, first.destination, items)
@@ -165,3 +168,33 @@ def reschedule(connection: Connection, batch: Batch, problem: str | None) -> Non
         values = {"not_before": time.time()}
     free = select(deliveries.c.id).where(others).with_for_update(skip_locked=True, key_share=True)
     connection.execute(deliveries.update().where(deliveries.c.id.in_(free)).values(values))
+
+
+def report_problem(connection: Connection, study: Row[Any], delivery: Row[Any], problem: str, actor: str) -> None:
+    values = failure(delivery, Outcome(problem, refused=True)) | leases.UNLEASED
+    connection.execute(deliveries.update().where(deliveries.c.id == delivery.id).values(values))
+    record(connection, study, actor, "not committed", f"{delivery.destination}: {problem}", logging.WARNING)
+
+
+def take_commitment(
+    connection: Connection, destination: str, transaction_uid: str, problems: Mapping[str, str | None]
+) -> bool:
+    """`problems` has None for each object that is committed. False if the transaction is not one of ours."""
+    asked = (deliveries.c.transaction_uid == transaction_uid) & (deliveries.c.destination == destination)
+    study_id = connection.scalar(select(deliveries.c.study_id).where(asked).limit(1))
+    if not (study := study_id and lock_study(connection, studies.c.id == study_id)):
+        return False
+    query = (
+        select(deliveries, objects.c.sop_instance_uid).join(objects).where(asked, deliveries.c.state.in_(UNDELIVERED))
+    )
+    committed = []
+    for item in connection.execute(query.where(objects.c.sop_instance_uid.in_(problems))).all():
+        if problem := problems[item.sop_instance_uid]:
+            report_problem(connection, study, item, problem, destination)
+        else:
+            committed.append(item.id)
+    if committed:
+        done = leases.UNLEASED | {"state": DeliveryState.COMMITTED, "note": ""}
+        connection.execute(deliveries.update().where(deliveries.c.id.in_(committed)).values(done))
+        record(connection, study, destination, "committed", f"{len(committed)} objects")
+    return True

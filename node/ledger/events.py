@@ -28,7 +28,11 @@ def record(
 
 
 def contact(
-    connection: Connection, ae_title: str, direction: Literal["in", "out"], address: str, problem: str | None = None
+    connection: Connection,
+    ae_title: str,
+    direction: Literal["in", "out", "images"],
+    address: str,
+    problem: str | None = None,
 ) -> None:
     values = {"at": time.time(), "address": address, "problem": problem}
     insert = insert_or(connection, contacts).values(ae_title=ae_title, direction=direction, **values)

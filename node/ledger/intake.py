@@ -14,7 +14,7 @@ from node.config import StudyPolicy
 from node.ledger.database import insert_or
 from node.ledger.events import NODE, record
 from node.ledger.leases import UNLEASED
-from node.ledger.schema import StudyState, objects, studies
+from node.ledger.schema import StudyState, backfills, objects, studies
 
 BUSY_SECONDS = 3.0  # how long a sender that has not released is taken to be in mid-transfer
 LOW_PRIORITY = 1
@@ -30,11 +30,8 @@ class StoredFile:
     def columns(self, study_id: int) -> dict[str, Any]:
         header = self.header.model_dump(mode="json")
         own = {"header": header, "path": self.path, "digest": self.digest, "size": self.size, "stored_at": time.time()}
-        return (
-            {name: header[name] for name in objects.c.keys() if name in header}
-            | own
-            | {"study_id": study_id, "kind": None}
-        )
+        copied = {column.name: header[column.name] for column in objects.c if column.name in header}
+        return copied | own | {"study_id": study_id, "kind": None}
 
 
 @dataclass(frozen=True)
@@ -42,8 +39,6 @@ class Origin:
     ae_title: str
     address: str
     policy: StudyPolicy
-    priority: int = 0
-    send: bool | None = None  # None: by the study's age
 
     @property
     def actor(self) -> str:
@@ -99,13 +94,15 @@ def admit(connection: Connection, file: StoredFile, origin: Origin) -> int | Non
 
     changes: dict[str, Any] = {"busy_until": now + BUSY_SECONDS, "last_received_at": now, "purged": 0}
     if header.mammogram or not study.has_mammogram:
+        fetched = (backfills.c.study_uid == study.uid) & (backfills.c.source == origin.ae_title)
+        asked_for = connection.scalar(select(backfills.c.send).where(fetched, backfills.c.expected_until > now))
         changes |= header.identity.model_dump() | {
             "folded_name": header.identity.patient_name.casefold(),
             "has_mammogram": header.mammogram,
             "sender": origin.ae_title,
             "station": header.station,
-            "priority": origin.priority,
-            "send": _recent(header, origin.policy) if origin.send is None else origin.send,
+            "priority": 0 if asked_for is None else LOW_PRIORITY,
+            "send": _recent(header, origin.policy) if asked_for is None else asked_for,
         }
     _reopen(connection, study, origin.policy, **changes)
     what = f"{header.label} {header.sop_instance_uid}" if header.mammogram else header.sop_instance_uid

@@ -7,7 +7,7 @@ from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, Table, or_, select
+from sqlalchemy import ColumnElement, Connection, Table, or_, select
 
 from node.ledger.events import NODE, record
 from node.ledger.schema import DeliveryState, StudyState, deliveries, studies
@@ -77,5 +77,7 @@ def sweep(connection: Connection, dead_worker: str | None = None, *, its_fault: 
                 record(connection, job, NODE, "queued again", f"{note} (attempt {job.attempts})", logging.WARNING)
 
 
-def holders(table: Table) -> Select[Any]:
-    return select(table.c.lease_worker).where(_running(table))
+def holders(connection: Connection) -> set[str]:
+    """The workers that have a job."""
+    queries = (select(table.c.lease_worker).where(_running(table)) for table in (studies, deliveries))
+    return {worker for query in queries for worker in connection.scalars(query)}

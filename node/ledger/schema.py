@@ -190,3 +190,12 @@ counters = Table(
     Column("count", BigInteger, nullable=False),
     Column("total", Double, nullable=False),
 )
+
+backfills = Table(
+    "backfills",
+    metadata,
+    Column("study_uid", Text, primary_key=True),
+    Column("source", Text, nullable=False),
+    Column("send", Boolean, nullable=False),
+    Column("expected_until", Double, nullable=False),  # the row goes once the whole study has been fetched
+)

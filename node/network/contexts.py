@@ -1,7 +1,7 @@
 """The SOP classes and transfer syntaxes that the node accepts."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from pydicom import uid
 from pynetdicom import ALL_TRANSFER_SYNTAXES, build_context, sop_class
@@ -33,8 +33,11 @@ def _is_storage(abstract_syntax: uid.UID) -> bool:
     return service is StorageServiceClass
 
 
-def offer(peer: Peer, requested: Sequence[PresentationContext]) -> list[PresentationContext]:
-    """What this peer may have of what it asks for. Its own order of syntaxes holds, but lossy ones come last."""
+def offer(peer: Peer, requested: Sequence[PresentationContext], fetched: Collection[str]) -> list[PresentationContext]:
+    """What this peer may have of what it asks for. Its own order of syntaxes holds, but lossy ones come last.
+
+    `fetched` are the classes that it wants by C-GET. Any object can go in a plain syntax, so there those come first.
+    """
     syntaxes: dict[uid.UID, dict[uid.UID, None]] = defaultdict(dict)
     for context in requested:
         if context.abstract_syntax:
@@ -45,7 +48,11 @@ def offer(peer: Peer, requested: Sequence[PresentationContext]) -> list[Presenta
     offered = []
     for abstract_syntax, known in syntaxes.items():
         if known and (abstract_syntax in services or (peer.allow and _is_storage(abstract_syntax))):
-            context = build_context(abstract_syntax, sorted(known, key=lambda each: each in _MAY_BE_LOSSY))  # type: ignore[arg-type]
+            ranks = {
+                each: (abstract_syntax in fetched and each not in PLAIN_SYNTAXES, each in _MAY_BE_LOSSY)
+                for each in known
+            }
+            context = build_context(abstract_syntax, [*sorted(ranks, key=ranks.__getitem__)])
             # The roles that a peer may ask for: to send us objects, to take them by C-GET, to report on commitment.
             context.scu_role = abstract_syntax in services or "store" in peer.allow
             context.scp_role = "query" in peer.allow or abstract_syntax == COMMITMENT

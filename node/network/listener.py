@@ -4,10 +4,13 @@ import shutil
 import socket
 import ssl
 import threading
+from typing import Any
 
 from pynetdicom import _config, evt
 
+from node.network.commitment import take_report
 from node.network.contexts import VERIFICATION
+from node.network.queries import Queries
 from node.network.sessions import Sessions
 from node.network.storage import Storage
 from node.network.transport import Handler, Server, new_ae, tls_context
@@ -26,12 +29,17 @@ class Listener:
         # Receivers may share data_dir, so each has its own folder.
         incoming = config.data_dir / "incoming" / f"{socket.gethostname()}-{config.host}-{config.port}"
         self.sessions = Sessions(site)
-        self._handlers = [
+        queries = Queries(site, self.sessions)
+        self._handlers: list[Any] = [
             (evt.EVT_CONN_OPEN, self.sessions.on_connection),
             (evt.EVT_REQUESTED, self.sessions.on_request),
             (evt.EVT_REJECTED, self.sessions.on_rejected),
             (evt.EVT_RELEASED, self.sessions.on_released),
             (evt.EVT_C_STORE, Storage(site, self.sessions, incoming).on_store),
+            (evt.EVT_C_FIND, queries.on_find),
+            (evt.EVT_C_MOVE, queries.on_move),
+            (evt.EVT_C_GET, queries.on_get),
+            (evt.EVT_N_EVENT_REPORT, lambda event: take_report(site, self.sessions.of(event).peer, event)),
         ]
         self._servers = [self._bind(config.host, config.port, None)]
         if config.tls:
@@ -50,7 +58,7 @@ class Listener:
         try:
             server = self._ae.make_server(
                 address, evt_handlers=self._handlers, server_class=Server, request_handler=Handler
-            )  # type: ignore[arg-type]
+            )
         except OSError as error:
             raise StartError(
                 f"Cannot listen on {host}:{port}: {error.strerror}. Stop what holds it, or change host or port."

@@ -66,7 +66,8 @@ class Sessions:
                 association, _UNKNOWN_CALLER, caller, address, "its entry has `tls: true`, but it used the plain port"
             )
         else:
-            association.acceptor.supported_contexts = offer(peer, request.presentation_context_definition_list)
+            fetched = {uid for uid, role in association.requestor.role_selection.items() if role.scp_role}
+            association.acceptor.supported_contexts = offer(peer, request.presentation_context_definition_list, fetched)
             with self._lock:
                 self._open[association] = Session(peer, intake.Origin(caller, address, config.policy_for(peer)))
 
@@ -100,6 +101,8 @@ class Sessions:
                     intake.sender_released(connection, study_id, origin.policy, still_busy=study_id in others)
             with self._site.ledger.write() as connection:
                 events.contact(connection, session.peer.ae_title, "in", origin.address)
+                if session.studies:
+                    events.contact(connection, origin.ae_title, "images", origin.address)
         except SQLAlchemyError as error:  # the study still completes, after the longer quiet time
             log.warning("The ledger did not record the end of an association: %s", describe(error))
 

@@ -55,7 +55,7 @@ def tune(association: Association) -> None:
     assert wrapper and wrapper.socket
     wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     wrapper.socket.settimeout(NETWORK_SECONDS)
-    wrapper.recv = partial(_receive, wrapper.socket)  # type: ignore[method-assign,assignment]
+    wrapper.recv = partial(_receive, wrapper.socket)  # type: ignore[method-assign]
 
 
 class Server(ThreadedAssociationServer):

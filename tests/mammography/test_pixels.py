@@ -1,3 +1,7 @@
+import json
+import subprocess
+import sys
+
 import imagecodecs
 import numpy as np
 import pytest
@@ -162,3 +166,19 @@ def test_a_spoilt_image_gets_a_reason_and_no_result(pipeline, study, tmp_path, s
     assert reason in findings.images[0].reason
     assert (findings.bac, findings.recall, findings.calcium_mass_mg, findings.images[0].bac_area_mm2) == (None,) * 4
     assert findings.failure
+
+
+def test_thousands_of_mutations_cause_no_crash_or_hang(study, tmp_path):
+    """In a process of its own, so that a crash in a codec is a failure of this test and not the end of the run."""
+    small = dcmread(study[0])
+    small = with_pixels(small, small.pixel_array[400:464, 100:148], Rows=64, Columns=48)
+    saved(small, tmp_path / "explicit.dcm")
+    for name in (*DCMTK_ENCODERS, *OTHER_ENCODERS):
+        encoded(tmp_path / "explicit.dcm", tmp_path / f"{name}.dcm", name)
+    done = subprocess.run(
+        [sys.executable, "-m", "tests.mutating", tmp_path], capture_output=True, text=True, timeout=300, check=False
+    )
+    assert done.returncode == 0, done.stderr[-3000:]
+    outcomes = json.loads(done.stdout)
+    assert sum(outcomes.values()) == 4400
+    assert min(outcomes[each] for each in ("unreadable", "unsuitable", "unusable", "decoded")) > 20

@@ -1,3 +1,5 @@
+from itertools import pairwise
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -29,10 +31,7 @@ def test_the_choice_does_not_depend_on_the_order_of_arrival(arrived):
 
 
 def test_each_choice_is_explained():
-    reasons = [
-        why_passed_over(worse, better).rpartition("it is ")[2]
-        for better, worse in zip(REPEATS, REPEATS[1:], strict=False)
-    ]
+    reasons = [why_passed_over(worse, better).rpartition("it is ")[2] for better, worse in pairwise(REPEATS)]
     assert reasons == ["implant-displaced", "a later exposure", "of the whole breast", "conventional, not synthetic"]
 
 

@@ -23,10 +23,10 @@ def only_study(site):
     return study
 
 
-def receive(site, received=None, digest="a", policy=AT_ONCE, release=True, **origin):
+def receive(site, received=None, digest="a", policy=AT_ONCE, release=True):
     file = intake.StoredFile(received or header(), site.store.write(b"image"), digest, 5)
     with site.ledger.write() as connection:
-        study_id = intake.admit(connection, file, intake.Origin("MODALITY", "127.0.0.1", policy, **origin))
+        study_id = intake.admit(connection, file, intake.Origin("MODALITY", "127.0.0.1", policy))
         if study_id and release:
             intake.sender_released(connection, study_id, policy, still_busy=False)
     return study_id

@@ -119,12 +119,6 @@ def test_each_study_goes_to_one_of_many_workers(site):
     assert sorted(job.study.uid for job in jobs if job) == sorted(f"1.{n}" for n in range(12))
 
 
-def test_a_pushed_study_goes_before_a_backlog(site):
-    receive(site, priority=intake.LOW_PRIORITY)
-    receive(site, header(StudyInstanceUID="1.2", SOPInstanceUID="1.3"))
-    assert claim(site).study.uid == "1.2"
-
-
 def test_a_new_revision_cancels_what_is_undelivered(site):
     analysed(site)
     batch = claim_batch(site)

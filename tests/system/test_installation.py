@@ -40,7 +40,7 @@ def test_an_installed_package_analyses_a_study_outside_the_checkout(source, stud
 def test_the_demo(tmp_path):
     printed = run(sys.executable, "-m", "workers", "demo", cwd=tmp_path)
     assert "BAC present" in printed
-    assert (tmp_path / "demo/summary.png").exists()
+    assert len(list(tmp_path.glob("demo/*.png"))) == 3
 
 
 def test_the_node_and_the_delivering_worker_load_no_torch(tmp_path):

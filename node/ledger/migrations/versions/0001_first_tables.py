@@ -11,6 +11,14 @@ KEY = sa.Text().with_variant(sa.Text(collation="C"), "postgresql")
 
 def upgrade() -> None:
     op.create_table(
+        "backfills",
+        sa.Column("study_uid", sa.Text(), nullable=False),
+        sa.Column("source", sa.Text(), nullable=False),
+        sa.Column("send", sa.Boolean(), nullable=False),
+        sa.Column("expected_until", sa.Double(), nullable=False),
+        sa.PrimaryKeyConstraint("study_uid"),
+    )
+    op.create_table(
         "contacts",
         sa.Column("ae_title", sa.Text(), nullable=False),
         sa.Column("direction", sa.Text(), nullable=False),

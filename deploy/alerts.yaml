@@ -1,0 +1,26 @@
+# Prometheus rules for a job named "mammonode" that scrapes the console's /metrics.
+groups:
+  - name: mammonode
+    rules:
+      - alert: MammonodeDown
+        expr: up{job="mammonode"} == 0 or mammonode_ready == 0
+        for: 5m
+        annotations: {summary: "The node or its workers do not answer. Run `check`."}
+      - alert: MammonodeBacklog
+        expr: mammonode_backlog_age_seconds > 900
+        annotations: {summary: "A study has waited 15 minutes for analysis."}
+      - alert: MammonodeUndelivered
+        expr: mammonode_undelivered_age_seconds > 3600
+        annotations: {summary: "A result has waited an hour for delivery. Run `studies --undelivered`."}
+      - alert: MammonodeDiskLow
+        expr: mammonode_disk_free_bytes / mammonode_disk_total_bytes < 0.1
+        for: 10m
+        annotations: {summary: "Less than a tenth of the data volume is free."}
+      - alert: MammonodeSilentModality
+        # Four days bridge a long weekend. After 30 days the sender is taken to be retired.
+        expr: (time() - mammonode_last_image_timestamp_seconds) > 4 * 86400 < 30 * 86400
+        annotations: {summary: "{{ $labels.sender }} has sent no image for four days."}
+      - alert: MammonodeModelsDiffer
+        expr: mammonode_models_differ == 1
+        for: 30m
+        annotations: {summary: "Workers run different models."}

@@ -1,0 +1,1 @@
+"""What an administrator sees and does. The console, its API and the commands all call this."""

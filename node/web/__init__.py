@@ -1,0 +1,1 @@
+"""The console: pages rendered on the server, a JSON API, health and metrics."""

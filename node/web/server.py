@@ -1,0 +1,80 @@
+import os
+import socket
+import ssl
+
+import uvicorn
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse
+from fastapi.staticfiles import StaticFiles
+from sqlalchemy.exc import SQLAlchemyError
+from starlette.exceptions import HTTPException
+
+from mammography import PRODUCT, __version__
+from node.admin.study import AdminError, NotFoundError
+from node.config import ANY
+from node.logs import describe, log
+from node.site import Site, StartError
+from node.web import api, health, pages
+from node.web.guard import Guard
+
+
+def token_of(site: Site) -> str:
+    return site.config.web.token.get_secret_value() if site.config.web.token else site.secret("token")
+
+
+def _problem(request: Request, error: Exception) -> Response:
+    if isinstance(error, HTTPException):
+        code, detail, headers = error.status_code, error.detail, error.headers
+    elif isinstance(error, AdminError):
+        code, detail, headers = 404 if isinstance(error, NotFoundError) else 409, str(error), None
+    else:
+        code, detail, headers = 503, f"The ledger does not answer ({describe(error)}).", None
+    if request.url.path.startswith(("/api/", "/readyz", "/metrics")):
+        return JSONResponse({"detail": detail}, code, headers)
+    if code == 401:
+        return pages.page(request, "login", 401, wrong=False, destination=request.url.path)
+    return pages.page(request, "error", code, detail=detail)
+
+
+def create_app(site: Site) -> FastAPI:
+    # FastAPI's own documentation pages load scripts from other sites, so only the OpenAPI file is served.
+    app = FastAPI(title=PRODUCT, version=__version__, docs_url=None, redoc_url=None)
+    app.state.site, app.state.guard = site, Guard(site.config.web, token_of(site))
+    app.middleware("http")(app.state.guard.screen)
+    for kind in (HTTPException, AdminError, SQLAlchemyError):
+        app.add_exception_handler(kind, _problem)
+    for router in (health.router, api.router, pages.router):
+        app.include_router(router)
+    app.mount("/static", StaticFiles(packages=[("node.web", "static")]))
+    return app
+
+
+def serve_console(site: Site) -> None:
+    web = site.config.web
+    os.nice(5)  # intake and analysis come first
+    # No access log: a search's address holds a name. No proxy headers: the audit records who really called.
+    settings = uvicorn.Config(
+        create_app(site),
+        log_config=None,
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+        ssl_certfile=web.certificate,
+        ssl_keyfile=web.key,
+    )
+    try:
+        settings.load()
+        listener = socket.create_server(
+            ("" if web.host == ANY else web.host, web.port),
+            family=socket.AF_INET6 if ":" in web.host else socket.AF_INET,
+        )
+    except ssl.SSLError as error:
+        raise StartError("web: certificate and key must be PEM files that belong together.") from error
+    except OSError as error:
+        raise StartError(
+            f"The console cannot listen on {web.host}:{web.port}: {error.strerror}. Change web.port. DICOM is not affected."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    # A token that the site has set is its secret, and stays out of the log.
+    log.info("Console at %s/%s", web.url, "" if web.token else f"login?token={token_of(site)}")
+    uvicorn.Server(settings).run([listener])

@@ -1,0 +1,128 @@
+import csv
+import io
+from datetime import date
+
+import pytest
+
+from node.admin import actions, cohort, study, worklist
+from node.ledger import deliveries, schema
+from tests.making import header
+from tests.node.acting import analysed, claim, claim_batch, commit, delivery_states, only_study, rows, settle
+
+
+def exam(n, **attributes):
+    return header(StudyInstanceUID=f"1.{n}", SOPInstanceUID=f"2.{n}", **attributes)
+
+
+def listed(site, **wanted):
+    with site.ledger.read() as connection:
+        found = worklist.worklist(connection, worklist.Filter(**wanted))
+    return "".join(each.study_instance_uid[-1] for each in found.studies) + "+" * found.more
+
+
+def test_the_worklist_searches_filters_and_pages(site):
+    analysed(site, exam(0, PatientName="Müller^Anna", AccessionNumber="ACC7"), bac="present")
+    settle(site, claim_batch(site))
+    analysed(site, exam(1, PatientName="100%^Sure"), recall=True)
+    analysed(site, exam(2, PatientID="P42"))
+    assert [listed(site), listed(site, limit=2), listed(site, limit=2, offset=2)] == ["210", "21+", "0"]
+    assert [listed(site, search=text) for text in ("anna MÜL", "Müller, Anna", "ACC", "P4", "%", "1.1", "^")] == [
+        "0",
+        "0",
+        "0",
+        "2",
+        "1",
+        "1",
+        "210",
+    ]
+    assert [
+        listed(site, bac="present"),
+        listed(site, recall=True),
+        listed(site, undelivered=True),
+        listed(site, state="held"),
+    ] == ["0", "1", "21", ""]
+
+
+def test_earlier_results_are_the_same_womans_only(site):
+    others = [{"IssuerOfPatientID": "other"}, {"PatientBirthDate": "19600101"}, {"PatientID": "other"}]
+    for n, attributes in enumerate([{}, *others]):
+        analysed(site, exam(n, StudyDate="20200101", **attributes), mass_method="estimated")
+    analysed(site, exam(4, StudyDate="20210101"), mass_method="densitometry")
+    analysed(site, exam(5, StudyDate="20220101"), mass_method="estimated")
+    with site.ledger.read() as connection:
+        earlier = study.detail(connection, study.by_uid(connection, "1.5")).earlier
+    assert [(each.study_instance_uid, each.comparable) for each in earlier] == [("1.4", False), ("1.0", True)]
+
+
+def test_reprocess_sends_only_when_asked_and_withdraw_stops_delivery(site):
+    analysed(site, exam(0))
+    settle(site, claim_batch(site))
+    for send, deliveries_made in ((False, 2), (True, 4)):
+        actions.reprocess(site, "1.0", "admin", send=send)
+        commit(site, claim(site))
+        assert len(delivery_states(site)) == deliveries_made
+    assert "PACS already holds 2 objects" in actions.withdraw(site, "1.0", "admin")
+    assert (delivery_states(site)[2:], only_study(site).revision) == (["cancelled"] * 2, 3)
+    with pytest.raises(study.AdminError, match="withdrawn"):
+        actions.resend(site, "1.0", "admin")
+    assert [each.action for each in rows(site, schema.events, schema.events.c.actor == "admin")] == [
+        "reprocess",
+        "reprocess",
+        "withdrawn",
+    ]
+
+
+def test_a_missing_commitment_report_is_not_waited_for_for_ever(site, clock):
+    analysed(site)
+    for _ in range(deliveries.MAX_REFUSALS):
+        settle(site, claim_batch(site), commitment=("1.2.3", 900))
+        clock(901)
+        assert claim_batch(site) is None
+        clock(61)
+    assert delivery_states(site) == ["failed"] * 2
+    uids = [row.sop_instance_uid for row in rows(site, schema.objects) if row.kind]
+    with site.ledger.write() as connection:
+        assert not deliveries.take_commitment(connection, "IMPOSTOR", "1.2.3", dict.fromkeys(uids))
+        assert deliveries.take_commitment(connection, "PACS", "1.2.3", {uids[0]: None})
+    assert delivery_states(site) == ["committed", "failed"]
+
+
+def exported(site, **options):
+    lines = io.StringIO(newline="")
+    cohort.export(site, lines, "admin", options.get("since"), None, identified=options.get("identified", False))
+    return lines.getvalue(), list(csv.DictReader(io.StringIO(lines.getvalue(), newline="")))
+
+
+def test_the_export_is_pseudonymous_unless_asked_and_safe_in_a_spreadsheet(site):
+    name = '=HYPERLINK("x");@SUM(1)^王'
+    for n, day in enumerate(("20200304", "20220506")):
+        analysed(site, exam(n, PatientName=name, PatientID="+SECRET", AccessionNumber="-ACC", StudyDate=day))
+    text, (first, second) = exported(site)
+    assert not any(secret in text for secret in ("HYPERLINK", "SECRET", "ACC", "19550101", "20200304", "1.0"))
+    assert (first["patient"], first["study_month"], first["age"], first["calcium_mass_mg"]) == (
+        second["patient"],
+        "2020-03",
+        "65",
+        "",
+    )
+    assert exported(site)[0] == text
+    (row,) = exported(site, identified=True, since=date(2021, 1, 1))[1]
+    assert (row["patient_name"], row["patient_id"], row["accession_number"]) == (
+        "'=HYPERLINK(\"x\");'@SUM(1)^王",
+        "'+SECRET",
+        "'-ACC",
+    )
+
+
+def test_a_month_by_device(site, clock):
+    analysed(site, exam(0, StationName="ROOM1"), bac="present", recall=True)
+    clock(30)
+    settle(site, claim_batch(site))
+    analysed(site, exam(1, StationName="ROOM1"))
+    analysed(site, exam(2, StationName="ROOM1"), bac=None, failure="blank")
+    analysed(site, exam(3, StationName="ROOM2"))
+    with site.ledger.read() as connection:
+        first, second = cohort.month_report(connection, date.today())
+        assert cohort.month_report(connection, date(2001, 12, 1)) == []
+    assert (first.device, first.studies, first.failures, first.bac_rate, first.recall_rate) == ("ROOM1", 3, 1, 0.5, 0.5)
+    assert (first.median_turnaround_seconds, second.median_turnaround_seconds) == (pytest.approx(30, abs=10), None)

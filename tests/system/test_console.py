@@ -1,0 +1,206 @@
+import re
+import shutil
+from types import SimpleNamespace
+
+import httpx
+import pytest
+from playwright.sync_api import expect, sync_playwright
+from prometheus_client.parser import text_string_to_metric_families
+from sqlalchemy import select
+
+from benchmarks.rig.certificates import authority
+from benchmarks.rig.images import copy_study
+from benchmarks.rig.nodes import Node
+from benchmarks.rig.processes import LOOPBACK, listening, until
+from node.ledger.schema import events
+from tests.making import as_ct, edited
+
+NAME = '<img src=x onerror="document.title=1">^王{{7*7}}'
+
+
+@pytest.fixture(scope="module")
+def console(node, study, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("console")
+    uid, paths = copy_study(
+        study, folder, PatientName=NAME, PatientID="C1", AccessionNumber="ACC-1", SpecificCharacterSet="ISO_IR 192"
+    )
+    node.send([*paths, as_ct(edited(paths[0], folder / "ct.dcm", SOPInstanceUID="1.2.3.4"), folder / "ct.dcm")])
+    node.delivered(uid)
+    link = until(lambda: re.search(r"Console at (\S+)", node.log), "the console")[1]
+    base, token = link.split("/login?token=")
+    with httpx.Client(base_url=base, trust_env=False) as http:
+        yield SimpleNamespace(
+            uid=uid, link=link, base=base, token=token, http=http, bearer={"Authorization": f"Bearer {token}"}
+        )
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+
+
+@pytest.fixture
+def page(browser, console):
+    page, problems = browser.new_page(), []
+    page.set_default_timeout(30_000)
+    expect.set_options(timeout=30_000)
+    page.on("pageerror", problems.append)
+    page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
+    page.on("request", lambda request: request.url.startswith(console.base) or problems.append(request.url))
+    page.on("dialog", lambda dialog: dialog.accept())
+    yield page
+    page.close()
+    assert problems == []
+
+
+def test_login_leads_to_the_page_that_was_asked_for_and_logout_ends_it(page, console):
+    page.goto(f"{console.base}/studies/{console.uid}")
+    for token, shown in (("wrong", "That is not the token"), (console.token, "Accession ACC-1")):
+        expect(page.locator("body")).not_to_contain_text("ACC-1")
+        page.get_by_label("Token").fill(token)
+        page.get_by_role("button", name="Log in").click()
+        expect(page.locator("main")).to_contain_text(shown)
+    page.get_by_role("button", name="Log out").click()
+    page.goto(console.base)
+    expect(page.get_by_label("Token")).to_be_visible()
+
+
+def test_the_worklist_is_live_and_names_stay_text(page, console, node, study, tmp_path):
+    page.goto(console.link)
+    assert console.token not in page.url
+    expect(page.locator("tbody tr").first).to_contain_text(NAME.replace("^", ", "))
+    assert page.locator("main img").count() == 0
+    node.send(copy_study(study[:1], tmp_path, AccessionNumber="ACC-2")[1])
+    expect(page.locator("tbody tr").first).to_contain_text(re.compile("ACC-2.*analysed.*sent", re.DOTALL))
+    page.get_by_label("Search").fill("王")
+    page.get_by_role("button", name="Search").click()
+    expect(page.locator("tbody tr")).to_have_count(1)
+    page.get_by_label("State").select_option("failed")
+    expect(page.locator("main")).to_contain_text("No study fits")
+
+
+def test_the_study_page(page, console, node, pacs):
+    page.goto(console.link)
+    page.locator("tr", has_text="ACC-1").click()
+    expect(page.locator(".views figcaption")).to_have_text(["R-MLO", "L-MLO", "R-CC", "L-CC"])
+    expect(page.locator("main")).to_contain_text("not a mammogram: CT")
+    outline, saliency, view = (
+        page.locator(".outline").first,
+        page.locator(".saliency").first,
+        page.locator(".views svg").first,
+    )
+    assert (outline.is_visible(), saliency.is_visible()) == (True, False)
+    page.get_by_label("BAC").uncheck()
+    page.get_by_label("Saliency").check()
+    assert (outline.is_visible(), saliency.is_visible()) == (False, True)
+    whole = view.get_attribute("viewBox")
+    view.dblclick()
+    assert float(view.get_attribute("viewBox").split()[2]) < float(whole.split()[2]) / 2
+    with page.expect_download() as download:
+        page.locator("tr", has_text="Summary rev 1").get_by_text("Download").click()
+    assert download.value.path().read_bytes()[128:132] == b"DICM"
+
+    before = {each.SOPInstanceUID for each in pacs.instances(console.uid)}
+    pacs.http.delete(f"/studies/{pacs.find('Study', StudyInstanceUID=console.uid)[0]['ID']}")
+    page.get_by_role("button", name="Resend").click()
+    expect(page.get_by_role("status")).to_contain_text("queued for PACS")
+    node.delivered(console.uid)
+    assert {each.SOPInstanceUID for each in pacs.instances(console.uid)} == before
+    audited = {row.action for row in node.rows(select(events).where(events.c.actor == f"console@{LOOPBACK}"))}
+    assert audited >= {"logged in", "listed", "viewed", "downloaded", "resend"}
+
+
+def test_a_held_study_is_released_and_then_withdrawn(page, console, node, study, tmp_path):
+    uid, paths = copy_study(study[:2], tmp_path, PatientID="A&B")
+    node.send([paths[0], edited(paths[1], paths[1], PatientID="OTHER")])
+    page.goto(console.link)
+    page.goto(f"{console.base}/studies/{uid}")
+    page.get_by_role("button", name="Release as A&B").click()
+    assert [image.reason for image in node.delivered(uid).images] == [None, "it names another patient"]
+    expect(page.locator(".views svg")).to_have_count(1)
+    page.get_by_role("button", name="Withdraw").click()
+    expect(page.get_by_role("status")).to_contain_text("PACS already holds 4 objects")
+
+
+def test_the_status_page_echoes_a_peer(page, console):
+    page.goto(console.link)
+    page.get_by_role("link", name="Status").click()
+    expect(page.locator("main")).to_contain_text("Ready")
+    page.get_by_role("button", name="Echo").click()
+    expect(page.get_by_role("status")).to_contain_text("answers")
+
+
+def test_every_route_with_patient_data_needs_the_token(console):
+    paths = console.http.get("/openapi.json").json()["paths"]
+    guarded = [(method, path) for path, methods in paths.items() for method in methods if path.startswith("/api/")]
+    assert len(guarded) >= 10
+    for method, path in [*guarded, ("get", "/"), ("get", "/status"), ("get", "/studies/{uid}")]:
+        for headers in (
+            {},
+            {"Authorization": "Bearer wrong"},
+            {"Cookie": f"mammonode-{console.base[-5:]}=9999999999.00"},
+        ):
+            refused = console.http.request(
+                method,
+                path.format(uid=console.uid, name="L-CC.jpg", sop_instance_uid="1.2.3.4"),
+                headers=headers | {"Origin": console.base},
+            )
+            assert refused.status_code == 401, path
+    found = console.http.get("/api/studies", params={"search": "ACC-1"}, headers=console.bearer).json()
+    assert [(each["patient_name"], each["findings"]["bac"]) for each in found["studies"]] == [(NAME, "present")]
+
+
+def test_other_sites_can_neither_read_nor_act(console):
+    with httpx.Client(base_url=console.base, trust_env=False) as http:
+        http.get(console.link)
+        resend = f"/api/studies/{console.uid}/resend"
+        assert http.get("/api/studies").status_code == 200
+        assert http.get("/api/studies", headers=console.bearer | {"Host": "rebound.example"}).status_code == 403
+        for origin in ({"Origin": "https://other.example"}, {"Origin": f"http://{LOOPBACK}:1"}, {"Origin": "null"}, {}):
+            assert http.post(resend, headers=origin).status_code == 403
+        assert (
+            http.post(
+                "/login",
+                data={"token": console.token, "destination": "//other.example"},
+                headers={"Origin": console.base},
+            ).headers["location"]
+            == "/"
+        )
+
+
+def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
+    until(lambda: console.http.get("/readyz").status_code == 200, "readiness")
+    text = console.http.get("/metrics").text
+    families = {family.name: family for family in text_string_to_metric_families(text)}
+    assert {sample.labels["stage"] for sample in families["mammonode_stage_seconds"].samples} >= {
+        "decode",
+        "bac",
+        "birads",
+        "report",
+        "delivery",
+    }
+    assert not any(secret in text + node.log for secret in ("王", "onerror", "ACC-1"))
+
+    from pathlib import Path
+
+    rules = (Path(__file__).parents[2] / "deploy/alerts.yaml").read_text()
+    assert set(re.findall(r"mammonode_\w+", rules)) <= {
+        sample.name for family in families.values() for sample in family.samples
+    }
+
+
+def test_over_tls_and_with_no_worker_it_is_alive_but_not_ready(tmp_path):
+    import ssl
+
+    from benchmarks.rig.processes import free_port
+
+    authority(tmp_path, "web")
+    web = {"port": free_port(), "certificate": "web.pem", "key": "web.key", "token": "the-sites-own"}
+    with Node(tmp_path, workers={"local": False}, web=web) as node:
+        until(lambda: listening(web["port"]), "the console")
+        trust = ssl.create_default_context(cafile=tmp_path / "ca.pem")
+        with httpx.Client(base_url=f"https://{LOOPBACK}:{web['port']}", verify=trust, trust_env=False) as http:
+            assert (http.get("/healthz").status_code, http.get("/readyz").status_code) == (200, 503)
+            assert "Secure" in http.get("/login?token=the-sites-own").headers["set-cookie"]
+    assert "the-sites-own" not in node.log

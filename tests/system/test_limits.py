@@ -1,0 +1,151 @@
+"""The receiver under bad and excessive input, with no workers."""
+
+import socket
+import struct
+import time
+from collections import Counter
+
+import pytest
+from pydicom import dcmread, uid
+from pynetdicom import AE, build_context
+from pynetdicom.dimse_messages import C_STORE_RQ
+from pynetdicom.dimse_primitives import C_STORE
+from pynetdicom.dsutils import encode
+from pynetdicom.pdu import P_DATA_TF
+from sqlalchemy import select
+
+from benchmarks.rig.images import copy_study, write_volume
+from benchmarks.rig.nodes import MODALITY, Node, dcmtk, storescu
+from benchmarks.rig.processes import LOOPBACK, memory_mb, until
+from mammography.reports.context import item
+from mammography.views import FOR_PRESENTATION
+from node.ledger.schema import objects
+from node.network.contexts import STUDY_ROOT
+from tests.making import ABSENT, image
+
+
+@pytest.fixture(scope="module")
+def receiver(tmp_path_factory):
+    limits = {"max_object_mb": 400, "max_associations": 3, "min_free_mb": 10}
+    folder = tmp_path_factory.mktemp("receiver")
+    with Node(
+        folder, [MODALITY | {"ae_title": "VIEWER", "allow": ["query"]}], workers={"local": False}, limits=limits
+    ) as node:
+        yield node
+    assert "Traceback" not in node.log
+
+
+def associate(node, *contexts, title="MODALITY"):
+    contexts = contexts or [build_context(FOR_PRESENTATION, uid.ExplicitVRLittleEndian)]
+    return AE(title).associate(LOOPBACK, node.port, list(contexts), ae_title="MAMMONODE")
+
+
+def store(node, dataset):
+    association = associate(node, build_context(dataset.SOPClassUID, uid.ExplicitVRLittleEndian))
+    try:
+        return association.send_c_store(dataset)
+    finally:
+        association.release()
+
+
+def incoming(node):
+    return list(node.site.config.data_dir.glob("incoming/*/*"))
+
+
+def test_a_volume_is_stored_without_being_read_into_memory_and_a_larger_one_is_refused(receiver, tmp_path):
+    before = memory_mb(receiver.pid, "VmHWM")
+    receiver.send([write_volume(tmp_path / "a.dcm", 300)])
+    refused = storescu(receiver.port, [write_volume(tmp_path / "a.dcm", 420)], "-v", check=False)
+    assert "OutOfResources" in refused.stdout + refused.stderr
+    assert "max_object_mb" in receiver.log
+    assert memory_mb(receiver.pid, "VmHWM") - before < 60
+    assert incoming(receiver) == []
+
+
+def test_a_full_disk_answers_a700_before_it_is_full(tmp_path):
+    with Node(tmp_path, workers={"local": False}, limits={"min_free_mb": 10**9}) as node:
+        answer = store(node, image())
+        assert (answer.Status, answer.ErrorComment, node.rows(select(objects))) == (
+            0xA700,
+            "the node's disk is nearly full",
+            [],
+        )
+
+
+def test_uids_are_never_paths_and_private_classes_are_taken(receiver):
+    for study_uid in ("../../escape", ABSENT):
+        assert store(receiver, image(StudyInstanceUID=study_uid)).Status == 0xC000
+    assert store(receiver, image(SOPClassUID="1.2.3.4.5.6", SOPInstanceUID="1.2.3.4.5.7")).Status == 0
+    assert not list(receiver.config_path.parent.parent.rglob("*escape*"))
+
+
+def test_lossless_is_chosen_over_lossy(receiver):
+    association = associate(
+        receiver,
+        build_context(FOR_PRESENTATION, [uid.JPEGBaseline8Bit, uid.JPEGLSLossless, uid.ImplicitVRLittleEndian]),
+    )
+    association.release()
+    assert association.accepted_contexts[0].transfer_syntax == [uid.JPEGLSLossless]
+
+
+def test_bare_connections_take_no_place_and_the_limit_refuses_quickly(receiver):
+    idle = [socket.create_connection((LOOPBACK, receiver.port)) for _ in range(20)]
+    idle[0].sendall(b"GET / HTTP/1.0\r\n\r\n")
+    with socket.create_connection((LOOPBACK, receiver.port), 10) as greedy:
+        greedy.sendall(struct.pack(">BBI", 1, 0, 2**32 - 1))
+        assert greedy.recv(100) == b""
+    associations = []
+    until(
+        lambda: associations.append(associate(receiver)) or sum(each.is_established for each in associations) == 3,
+        "three places",
+    )
+    assert associate(receiver).is_rejected
+    for each in associations:
+        each.release()
+    for each in idle:
+        each.close()
+    until(
+        lambda: (
+            not dcmtk(
+                "echoscu", "-aet", "MODALITY", "-aec", "MAMMONODE", LOOPBACK, receiver.port, check=False
+            ).returncode
+        ),
+        "a place",
+    )
+
+
+def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing(receiver, study, tmp_path):
+    from io import BytesIO
+
+    study_uid, paths = copy_study(study[:2], tmp_path)
+    association = associate(receiver)
+    assert association.send_c_store(paths[0]).Status == 0
+    request, message, second = C_STORE(), C_STORE_RQ(), dcmread(paths[1])
+    request.MessageID, request.Priority, request.DataSet = 2, 0, BytesIO(encode(second, False, True))
+    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = second.SOPClassUID, second.SOPInstanceUID
+    message.primitive_to_message(request)
+    for fragment in list(message.encode_msg(1, 16384))[:5]:
+        association.dul.socket.send(P_DATA_TF(fragment).encode())
+    first_hold = receiver.study(study_uid).busy_until
+    until(
+        lambda: time.time() > first_hold + 0.5 or receiver.study(study_uid).state != "receiving",
+        "the first hold to pass",
+    )
+    assert (receiver.study(study_uid).state, len(incoming(receiver))) == ("receiving", 1)
+    association.abort()
+    until(lambda: receiver.study(study_uid).state == "queued" and not incoming(receiver), "the study to complete")
+    assert len(receiver.rows(select(objects).where(objects.c.study_id == receiver.study(study_uid).id))) == 1
+
+
+def test_a_long_find_can_be_cancelled(receiver):
+    from benchmarks.rig.ledgers import fill
+
+    fill(receiver.site, 1500)
+    association = associate(receiver, build_context(STUDY_ROOT[0]), title="VIEWER")
+    statuses = Counter()
+    for status, _ in association.send_c_find(item(QueryRetrieveLevel="STUDY", PatientID="*"), STUDY_ROOT[0], msg_id=5):
+        if not statuses:
+            association.send_c_cancel(5, association.accepted_contexts[0].context_id)
+        statuses[status.Status] += 1
+    association.release()
+    assert (statuses[0xFE00], statuses[0xFF00] < 1500) == (1, True)
