@@ -22,7 +22,7 @@ def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
 
 
 def find_studies(paths: Iterable[Path]) -> tuple[dict[str, list[str]], dict[Path, str]]:
-    """Each study's files, and why others are unreadable. Only names are kept, so a large archive needs little memory."""
+    """Each study's files, and why others are unreadable. Only names are kept, as an archive may be large."""
     studies, unreadable = defaultdict(list), {}
     for path, expected in _files(paths):
         try:

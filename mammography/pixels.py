@@ -22,7 +22,9 @@ _END_OF_IMAGE = b"\xff\xd9"
 _CODECS = {
     **dict.fromkeys(uid.JPEGTransferSyntaxes, "jpeg8_decode"),
     **dict.fromkeys(uid.JPEGLSTransferSyntaxes, "jpegls_decode"),
-    **dict.fromkeys(uid.JPEG2000TransferSyntaxes, "jpeg2k_decode"),
+    **dict.fromkeys(
+        (uid.JPEG2000Lossless, uid.JPEG2000, uid.HTJ2KLossless, uid.HTJ2KLosslessRPCL, uid.HTJ2K), "jpeg2k_decode"
+    ),
 }
 DECODABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_CODECS)
 
@@ -55,6 +57,9 @@ def decode(dataset: Dataset) -> Array:
 
     stream = next(generate_frames(dataset.PixelData, number_of_frames=1))
     if syntax == uid.RLELossless:
+        segments, *starts = struct.unpack_from(f"<{1 + size}I", stream)
+        if segments != size or starts != sorted(set(starts)) or not 64 == starts[0] <= starts[-1] < len(stream):
+            raise UnusableImageError(_CUT_OFF)  # the decoder would read beyond the stream, and crash
         stored = np.frombuffer(imagecodecs.dicomrle_decode(stream, f"<u{size}"), f"<u{size}").reshape(shape)
     elif _END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]:  # decoders fill in a missing tail without a word
         raise UnusableImageError(_CUT_OFF)

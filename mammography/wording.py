@@ -15,7 +15,7 @@ def sentence(text: str) -> str:
 
 
 def figure(value: float) -> str:
-    return f"{value:.0f}" if value >= 10 or value == 0 else f"{value:.1f}" if value >= 0.1 else f"{value:.2f}"
+    return f"{value:.0f}" if value >= 9.95 or value == 0 else f"{value:.1f}" if value >= 0.1 else f"{value:.2f}"
 
 
 def mass(amount: Amount) -> str:

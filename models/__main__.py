@@ -155,6 +155,7 @@ def evaluate(
     ] = None,
     split: Annotated[Split, typer.Option(help="Of the open images. Tune on validation only.")] = Split.TEST,
     cases: Annotated[int, typer.Option(min=0, help="BAC, with the open images: simulated exams for mass.")] = 60,
+    vendors: Annotated[int, typer.Option(min=0, help="BAC, with the open images: vendor-like changes of each.")] = 4,
     cross_validate: Annotated[bool, typer.Option("--cross-validate", help="BAC: train and test three folds.")] = False,
     across_views: Annotated[
         bool, typer.Option("--across-views", help="BAC: train on one view, test on the other.")
@@ -179,7 +180,7 @@ def evaluate(
     with _explained():
         run = Run(data, out, work, Runtime.choose(device, precision), "", steps, labels=labels)
         asked = evaluation.Evaluation(
-            run, model, against, split, cases, cross_validate, across_views, feature_maps, experiments
+            run, model, against, split, cases, vendors, cross_validate, across_views, feature_maps, experiments
         )
         for each in _tasks(task, data, labels):
             typer.echo(evaluation.evaluate(each, asked, update_card=update_card))

@@ -37,6 +37,8 @@ from models.breast import PIXEL_MM, Breast
 from models.runtime import Runtime
 from models.view import View
 
+VIEWS_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
+
 
 @dataclass
 class _Reading:
@@ -56,7 +58,7 @@ class Pipeline:
     bac: BacModel
     birads: BiradsModel
     calibrations: Sequence[Calibration] = ()
-    _pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(min(4, len(os.sched_getaffinity(0)))))
+    _pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(VIEWS_AT_ONCE))
 
     @classmethod
     def load(
@@ -128,7 +130,7 @@ class Pipeline:
         for choice in choices:
             header = choice.image
             if best:
-                paired = f"the raw image of {best.header.sop_instance_uid}, under which the pair is listed"
+                paired = "the raw image of a pair, which is listed under its processed image"
                 finding = ImageFinding.unused(
                     header, paired if header == partner else why_passed_over(header, best.header)
                 )

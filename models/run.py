@@ -30,7 +30,10 @@ class Run:
     def folder(self, task: str) -> Path:
         """Its checkpoints. Another run's must not be taken up by mistake."""
         folder = self.work / task / self.architecture
-        asked = f"{self.steps} steps, seed {self.seed}, data {self.data.resolve()}, labels {self.labels}, from {self.start}\n"
+        asked = (
+            f"{self.steps} steps, seed {self.seed}, data {self.data.resolve()}, labels {self.labels}, "
+            f"from {self.start}\n"
+        )
         folder.mkdir(parents=True, exist_ok=True, mode=0o700)
         record = folder / "run.txt"
         if record.exists() and record.read_text() != asked:
@@ -49,7 +52,10 @@ class Run:
             version=f"{date.today():%Y.%m.%d}",
             architecture=self.architecture,
             trained_steps=self.steps,
-            command=f"python -m models train {task} --architecture {self.architecture} --steps {self.steps} --seed {self.seed}",
+            command=(
+                f"python -m models train {task} --architecture {self.architecture} --steps {self.steps} --seed "
+                f"{self.seed}"
+            ),
             data=data,
             credit=credit,
             settings=settings,

@@ -22,7 +22,8 @@ from node.logs import log, start_logging
 from node.site import Site
 
 app = new_app(
-    "A DICOM node for screening mammography. With no command, it serves. Exit status: 1 for a problem found, 2 for bad set-up."
+    "A DICOM node for screening mammography. With no command, it serves. Exit status: "
+    "1 for a problem found, 2 for bad set-up."
 )
 
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
@@ -282,7 +283,8 @@ def backfill(
                 progress.update(bar, description=f"{day}, {counts.total()} studies")
                 if counts["failed"] >= 3 and not counts["fetched"]:
                     raise study.AdminError(
-                        f"{peer} moves nothing. Check that the node is running, and that {peer} knows its AE title, host and port."
+                        f"{peer} moves nothing. Check that the node is running, and that {peer} knows its AE title, "
+                        "host and port."
                     )
             progress.advance(bar)
     printing.show(counts, json, lambda: printing.table(["Outcome", "Studies"], counts.items()))

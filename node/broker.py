@@ -38,7 +38,7 @@ def celery_app(config: Config) -> Any:
             "data_folder_in": str(_folder(config, "ready")),
             "data_folder_out": str(_folder(config, "written")),
             "control_folder": tempfile.mkdtemp(dir=_folder(config, "control")),
-            "polling_interval": 0.05,
+            "polling_interval": 0.02,
         }
     app.conf.update(
         broker_url="filesystem://localhost" if config.broker == EMBEDDED else config.broker,

@@ -51,7 +51,7 @@ class _Reader:
             raise ConfigError(f"{self.path}: {error.strerror}. Name the configuration file with --config.") from error
         except yaml.MarkedYAMLError as error:
             line = error.problem_mark.line + 1 if error.problem_mark else 1
-            remedy = "Indent with spaces, not tabs, and quote a value that starts with * or holds ': '."
+            remedy = "Use plain spaces, not tabs, and quote a value that starts with * or holds ': '."
             raise ConfigError(f"{self.path}, line {line}: {error.problem}. {remedy}") from None
         except (yaml.YAMLError, RecursionError) as error:
             raise ConfigError(f"{self.path} cannot be read as YAML text. Save it as UTF-8.") from error

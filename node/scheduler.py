@@ -12,7 +12,7 @@ from node.ledger.roster import Queue
 from node.ledger.schema import deliveries, studies
 from node.site import Site
 
-TICK_SECONDS = 0.1
+TICK_SECONDS = 0.05
 REWAKE_SECONDS = 2.0
 PING_SECONDS = 10.0  # a wake with no work shows that the path through the broker works
 

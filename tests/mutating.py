@@ -50,7 +50,7 @@ if __name__ == "__main__":
     folder, outcomes = Path(sys.argv[1]), Counter()
     for source in sorted(folder.glob("*.dcm")):
         for seed in range(400):
-            print(source.name, seed, file=sys.stderr)  # noqa: T201
+            print(source.name, seed, end="; ", file=sys.stderr)  # noqa: T201
             (folder / "mutant").write_bytes(mutated(source.read_bytes(), random.Random(f"{source.name} {seed}")))
             outcomes[outcome(folder / "mutant", report=seed % 20 == 0)] += 1
     assert memory_mb(os.getpid(), "VmHWM") < 1000

@@ -19,7 +19,9 @@ def hang(picture: Picture, header: Header) -> Picture:
     rows, columns = -1 if upside_down else 1, -1 if header.laterality == "R" else 1
 
     def turned(array: Array) -> Array:
-        return np.ascontiguousarray(array[::rows, ::columns])
+        for axis, step in enumerate((rows, columns)):  # OpenCV is ten times faster at this than NumPy
+            array = cv2.flip(array.view(np.uint8), axis).view(array.dtype) if step < 0 else array
+        return array
 
     region = picture.region_mm
     if region:

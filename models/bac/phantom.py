@@ -42,6 +42,7 @@ def calibrate(path: Path, mass_mg: float, box: tuple[int, int, int, int]) -> Cal
         return Calibration(device=header.technique.device, log_scale=float(f"{scale:.5g}"))
     if not 0.5 <= (factor := mass_mg / measured(1)) <= 3:
         raise ValueError(
-            f"{measured(1):.1f} mg was measured, far from {mass_mg:g}: check the box, and that the mass is of hydroxyapatite"
+            f"{measured(1):.1f} mg was measured, far from {mass_mg:g}: check the box, "
+            "and that the mass is of hydroxyapatite"
         )
     return Calibration(device=header.technique.device, factor=round(factor, 3))

@@ -20,13 +20,22 @@ PROCEDURAL_BREASTS = 12
 
 _MASS_LIMITS = [
     "Mass has not been validated on a physical phantom.",
-    "On processed images mass is an estimate from area. Its centre is the paper's mean density, and its range is from simulation.",
+    (
+        "On processed images mass is an estimate from area. Its centre is the paper's mean density, "
+        "and its range is from simulation."
+    ),
     "Area and mass have no validated risk bands, and 'not detected' does not exclude heart disease.",
 ]
 _OPEN_LIMITS = [
-    "It has never been trained on real BAC. Its sensitivity on real arteries rests on two images, which have no outlines.",
+    (
+        "It has never been trained on real BAC. Its sensitivity on real arteries rests on two images, "
+        "which have no outlines."
+    ),
     "The BAC-free labels are model-labelled, and may miss faint cases.",
-    "The real images are 8-bit, nearly all CC, and mostly from one machine. Other vendors, raw images and synthetic 2D are simulated.",
+    (
+        "The real images are 8-bit, nearly all CC, and mostly from one machine. Other vendors, "
+        "raw images and synthetic 2D are simulated."
+    ),
 ]
 
 

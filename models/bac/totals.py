@@ -38,7 +38,7 @@ def combined(parts: Sequence[Amount], *, mean: bool) -> Amount:
 
 
 def verdict(evidence: Mapping[Position, float], settings: BacSettings, *, views_lost: bool) -> Verdict:
-    """`evidence` is that of each view's marks. A calcified artery shows in both views of its breast; a false mark does not."""
+    """From the evidence of each view's marks. An artery shows in both views of its breast; a false mark does not."""
     marked = {position for position, value in evidence.items() if value > 0}
     confirmed = any({(side, "CC"), (side, "MLO")} <= marked for side, _ in marked)
     if confirmed or max(evidence.values()) >= settings.sure_evidence:

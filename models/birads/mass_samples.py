@@ -25,6 +25,7 @@ from models.simulation.vendor import jpeg, tone_curve
 CROP = 224
 _DONOR = 128
 _SUSPICIOUS: dict[Finding, float] = {masses.suspicious_mass: 4.0, masses.distortion: 1.0}
+_CALCIFIED: dict[Finding, float] = {calcifications.rim: 3, calcifications.coarse: 2, calcifications.rods: 1}
 _HARMLESS: dict[Finding, float] = {
     masses.lymph_node: 3.0,
     vessels.vein: 1.0,
@@ -62,8 +63,11 @@ class Coarse:
 
 
 class Crops:
-    def __init__(self, normal: Sequence[Coarse], outlined: Sequence[Coarse], look_name: str) -> None:
-        self.normal, self.look_name = normal, look_name
+    def __init__(
+        self, normal: Sequence[Coarse], outlined: Sequence[Coarse], look_name: str, lookalikes: float = 0
+    ) -> None:
+        """`lookalikes` is the chance that a normal breast gets benign calcifications, and its crop centres on them."""
+        self.normal, self.look_name, self.lookalikes = normal, look_name, lookalikes
         self.outlined = [each for each in outlined if each.lesion.any()]
         self.donors = [each for each in self.outlined if each.lesion.sum() * COARSE_MM**2 < 1200]
 
@@ -72,11 +76,14 @@ class Crops:
         if rng.random() < 0.45:
             source = one_of(rng, self.outlined)
             image, lesion, unsure, trust = source.image, source.lesion, source.unsure, 0.4
+            benign = np.zeros_like(lesion)
         else:
             source = one_of(rng, self.normal)
-            image, lesion = self._with_findings(source, rng)
+            image, lesion, benign = self._with_findings(source, rng)
             unsure, trust = dilate(lesion, 7 / COARSE_MM), 1.0
         focus = lesion if lesion.any() and rng.random() < 0.8 else source.tissue
+        if self.lookalikes and benign.any() and not lesion.any():
+            focus = dilate(benign, 8)
         centre = somewhere(rng, focus, 1.0) + rng.normal(0, 35, 2)
         shown = look(
             self.look_name, windowed(_restyled(image, source.tissue, rng), source.tissue, COARSE_MM), source.tissue
@@ -86,16 +93,22 @@ class Crops:
         crop = crop * np.float32(rng.uniform(0.8, 1.2)) + np.float32(rng.normal(0, 0.15))
         return np.where(tissue, crop, AIR), lesion, ~unsure * trust
 
-    def _with_findings(self, source: Coarse, rng: Generator) -> tuple[Image, Mask]:
+    def _with_findings(self, source: Coarse, rng: Generator) -> tuple[Image, Mask, Mask]:
         image = (source.small_origin if rng.random() < 0.7 else source.image).copy()
         canvas, inner = Canvas(image.shape, COARSE_MM), erode(source.tissue[::4, ::4], 7)
         inner = resample_mask(inner, image.shape)
         if rng.random() < 0.25:
-            y, x = np.indices(image.shape, np.float32)
-            edge = image.shape[1] * rng.uniform(0.2, 0.5) * (1 - y / (image.shape[0] * rng.uniform(0.4, 0.8))) - x
-            canvas.soft += np.clip(edge / rng.uniform(5, 60), 0, 1) ** 0.6 * np.float32(rng.uniform(8, 25))
+            canvas.soft += _muscle(image.shape, rng) * np.float32(rng.uniform(8, 25))
+        if self.lookalikes and rng.random() < self.lookalikes / 2:  # in a fatty breast the muscle outshines all else
+            muscle = _muscle(image.shape, rng) * source.tissue
+            image = image * np.float32(rng.uniform(0.25, 0.8)) + muscle * np.float32(rng.uniform(0.4, 0.9))
+            canvas.benign |= muscle > 0.5
         for _ in range(rng.poisson(0.8)):
             pick(rng, _HARMLESS)(canvas, rng, somewhere(rng, source.tissue, COARSE_MM))
+        if self.lookalikes and rng.random() < self.lookalikes:
+            centre = somewhere(rng, inner, COARSE_MM)
+            for _ in range(rng.integers(1, 4)):
+                pick(rng, _CALCIFIED)(canvas, rng, centre + rng.normal(0, 12, 2))
         chance = rng.random()
         if chance < 0.17:
             pick(rng, _SUSPICIOUS)(canvas, rng, somewhere(rng, inner, COARSE_MM))
@@ -104,7 +117,7 @@ class Crops:
         added = blur(canvas.soft + canvas.mineral / SOFT_AS_MG_CM2, 0.85) * np.float32(rng.uniform(0.022, 0.04))
         headroom = np.maximum(np.float32(rng.uniform(1.15, 1.6)) - image, 0.2)
         image += headroom * np.tanh(added / headroom)
-        return image, canvas.suspicious
+        return image, canvas.suspicious, canvas.benign
 
     def _paste(self, image: Image, canvas: Canvas, inner: Mask, rng: Generator, *, lesion: bool) -> None:
         """Blend in a real lesion, or normal tissue in the shape of one."""
@@ -126,6 +139,12 @@ class Crops:
         image[box] += share * (patch + shift - image[box])
         if lesion:
             canvas.suspicious[box] |= shape & (share > 0.5)
+
+
+def _muscle(shape: tuple[int, ...], rng: Generator) -> Image:
+    y, x = np.indices(shape, np.float32)
+    edge = shape[1] * rng.uniform(0.2, 0.5) * (1 - y / (shape[0] * rng.uniform(0.4, 0.8))) - x
+    return np.clip(edge / rng.uniform(5, 60), 0, 1) ** 0.6
 
 
 def _restyled(image: Image, tissue: Mask, rng: Generator) -> Image:

@@ -126,12 +126,12 @@ class MultiViewNet(TwoViewNet):
 
     def __init__(self, scale: float = 1.0) -> None:
         super().__init__()
-        self.branches = nn.ModuleDict({name: self._branch() for name in ("CC", "MLO")})
+        self.branches = nn.ModuleDict({name: self.branch() for name in ("CC", "MLO")})
         self.fusion = nn.Linear(2 * 2048, 3)
         self.register_buffer("scale", torch.tensor(scale))  # below 1 for the paper's experiment on resolution
 
     @staticmethod
-    def _branch() -> nn.Module:
+    def branch() -> nn.Module:
         branch = resnet50(spatial_dims=2, n_input_channels=1, conv1_t_stride=2, feed_forward=False)
         branch.maxpool.stride = 3
         block = branch.layer1[0]
@@ -170,7 +170,7 @@ class MultiViewNet(TwoViewNet):
         rows, columns = view.breast.image.shape
         top = max(0, (rows - self.CROP[0]) // 2)
         whole = np.pad(gradient, ((top, rows), (0, columns)))[:rows, :columns] * view.breast.tissue
-        cells = blur(whole, STRIDE)[::STRIDE, ::STRIDE]
+        cells = blur(whole, STRIDE)[STRIDE // 2 :: STRIDE, STRIDE // 2 :: STRIDE]
         return Attention("soft tissue", cells / max(cells.max(), 1e-30), STRIDE * PIXEL_MM)
 
     def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:

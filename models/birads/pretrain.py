@@ -1,7 +1,8 @@
 """Teach the shipped architecture's detectors where findings are, from the open images and the simulator."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import torch
@@ -37,17 +38,34 @@ def train_detectors(network: FindingNet, data: Cesm, schedule: Schedule, runtime
         split: [[Coarse.of(example) for example in of_split(examples, split)] for examples in (negatives, positives)]
         for split in (Split.TRAIN, Split.VALIDATION)
     }
+    made_up = [Coarse.of(example) for example in procedural.backgrounds(12, data.cache)]
     for index, (name, masses) in enumerate(network.masses.items()):
         assert isinstance(masses, MassNet)
         masses.start_from_imagenet()
         own = replace(schedule, seed=schedule.seed + index + 1, learning_rate=6e-4)
-        crops, held_out = (Crops(normal, outlined, name) for normal, outlined in coarse.values())
-        fit(masses, mass_loss, lambda _, crops=crops: crops, held_out, own, runtime, folder / f"masses-{name}")  # type: ignore[misc]
+        (normal, outlined), held_out = coarse.values()
+        for stage, lookalikes, more, plan in (("", 0.0, [], own), ("-benign", 0.5, made_up, _second_stage(own))):
+            samplers = (
+                _always(Crops(normal + more, outlined, name, lookalikes)),
+                Crops(held_out[0], held_out[1], name, lookalikes),
+            )
+            fit(masses, mass_loss, *samplers, plan, runtime, folder / f"masses-{name}{stage}")
 
 
-def _sampler(scenes: Scenes) -> Sampler:
+def _second_stage(schedule: Schedule) -> Schedule:
+    """Short and gentle, with the benign things that still raise the score after the first stage."""
+    return replace(
+        schedule, steps=max(1, schedule.steps // 5), seed=schedule.seed + 100, learning_rate=schedule.learning_rate / 4
+    )
+
+
+def _always(sampler: Sampler) -> Callable[[Generator], Sampler]:
+    return lambda _: sampler
+
+
+def _sampler(scenes: Scenes, arteries: float) -> Sampler:
     def sample(rng: Generator) -> Sequence[Array]:
-        contrast, truth = scenes.draw(rng, arteries=0.15, suspicious=0.4, benign=0.35)
+        contrast, truth = scenes.draw(rng, arteries=arteries, suspicious=0.4, benign=0.35)
         return contrast, truth.suspicious, truth.benign | truth.bac
 
     return sample
@@ -61,13 +79,15 @@ def _train_calcifications(
     runtime: Runtime,
     folder: Path,
 ) -> None:
-    def with_hard_negatives(rng: Generator) -> Sampler:
+    def with_hard_negatives(arteries: float, rng: Generator) -> Sampler:
         frozen = runtime.freeze(network)
 
         @torch.inference_mode()
         def suspicion(image: Image, tissue: Mask) -> Array:
             return checked(frozen(runtime.batch(fine_contrast(image, tissue))))[0, 0]
 
-        return _sampler(Scenes(training, mine(suspicion, training, 30, rng)))
+        return _sampler(Scenes(training, mine(suspicion, training, 30, rng)), arteries)
 
-    fit(network, calcification_loss, with_hard_negatives, _sampler(Scenes(validation)), schedule, runtime, folder)
+    for stage, arteries, plan in (("", 0.15, schedule), ("-benign", 0.6, _second_stage(schedule))):
+        samplers = partial(with_hard_negatives, arteries), _sampler(Scenes(validation), arteries)
+        fit(network, calcification_loss, *samplers, plan, runtime, folder.with_name(folder.name + stage))

@@ -34,7 +34,10 @@ MOST_VALIDATION_BREASTS = 4000  # enough for the thresholds, and their features 
 
 _OPEN_LIMITS = [
     "It has not been tested on a screening population, on real CC and MLO pairs, or on any other vendor's images.",
-    "Its cancers are from a diagnostic clinic, and larger than screening cancers. Expect it to miss more than its figures say.",
+    (
+        "Its cancers are from a diagnostic clinic, and larger than screening cancers. "
+        "Expect it to miss more than its figures say."
+    ),
     "Its suspicious calcifications are simulated.",
     "The negative images have no patient IDs, so the other breast of a woman in the test set may have been trained on.",
     "The weight of the stronger view is fixed, not learned: the data has no normal pair of views.",
@@ -64,9 +67,12 @@ def _train_open(run: Run) -> None:
     settings = calibrate(network, cases, SCREENING_SHARES).model_dump()
     negatives = sum(each.label in cesm.NOT_SUSPICIOUS for each in of_split(data.native(), Split.TRAIN))
     text = (
-        f"{len(of_split(data.outlined(), Split.TRAIN))} outlined images of malignant breasts and {negatives} normal and benign images, "
-        "with simulated and pasted findings. The mass networks start from ImageNet ResNet-18 (timm/resnet18.a1_in1k, Apache 2.0). "
-        f"Calibrated on single views of {len({case.patient for case in cases})} other patients, as they are and with vendor-like changes."
+        f"{len(of_split(data.outlined(), Split.TRAIN))} outlined images of malignant breasts and "
+        f"{negatives} normal and benign images, "
+        "with simulated and pasted findings. The mass networks start from ImageNet ResNet-18 "
+        "(timm/resnet18.a1_in1k, Apache 2.0). "
+        f"Calibrated on single views of {len({case.patient for case in cases})} other patients, "
+        "as they are and with vendor-like changes."
     )
     save_model(run.out, network, run.card("birads", settings, text, cesm.CREDIT, _OPEN_LIMITS))
 

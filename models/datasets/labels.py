@@ -72,7 +72,8 @@ def _labels(path: Path, rows: list[Row], header: int, columns: dict[str, list[in
     for name in ("side", "birads"):
         if len(columns[name]) > 1:
             raise DatasetError(
-                f"{path}, line {header + 1}: {[rows[header][at] for at in columns[name]]} could each be the {name}; keep one"
+                f"{path}, line {header + 1}: {[rows[header][at] for at in columns[name]]} could each be the {name}; "
+                "keep one"
             )
     labels: Labels = {}
     for line, row in enumerate(rows[header + 1 :], header + 2):

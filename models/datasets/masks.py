@@ -44,7 +44,7 @@ def patient_of(header: Header) -> str:
 
 
 def masked_studies(folder: Path) -> Iterator[MaskedStudy]:
-    """A PNG is named as its image's file, or by its SOP Instance UID. An image with no mask is not taken as BAC-free."""
+    """A PNG is named as its image's file, or by its SOP Instance UID. No mask does not mean no BAC."""
     by_name = defaultdict(list)
     for path in folder.rglob("*.[pP][nN][gG]"):
         by_name[path.stem].append(path)

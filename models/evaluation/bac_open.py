@@ -32,7 +32,6 @@ from models.simulation.studies import TRUTH, Recipe, calcify, write_study
 from models.simulation.vessels import Disease
 from models.view import View
 
-VENDORS = 4
 MASS_RANGE_MG = (1, 100)
 _FIRST_SEED = {Split.VALIDATION: 500_000, Split.TEST: 900_000}
 
@@ -85,23 +84,23 @@ def _exposed(model: BacModel, recipes: Sequence[Recipe], first_seed: int) -> Ite
         yield from _scored(model, partial(write, seed=seed, recipe=recipe))
 
 
-def evaluate_open(model: BacModel, data: cesm.Cesm, split: Split, cases: int) -> list[Section]:
+def evaluate_open(model: BacModel, data: cesm.Cesm, split: Split, cases: int, vendors: int) -> list[Section]:
     """`cases` is the number of simulated raw exams; with none, mass is left out."""
     free, sections = of_split(data.bac_free(), split), []
     grouped = "A case is four women's images, so false marks that recur in one woman's views are not measured."
-    for title, vendors in (
+    for title, looks in (
         ("Real BAC-free images", [0]),
-        ("Real BAC-free images, vendor-like changes", range(1, VENDORS + 1)),
+        ("Real BAC-free images, vendor-like changes", range(1, vendors + 1)),
     ):
         section, scores = (
             Section(title, f"Real images, model-labelled. {grouped}"),
-            _in_real_images(model, free, vendors, with_bac=False),
+            _in_real_images(model, free, looks, with_bac=False),
         )
         analyses.bac_free(section, scores)
         analyses.worst_errors(section, scores)
         sections.append(section)
     if split == Split.TEST:
-        sections += [_clusters(model, data), _real_arteries(model, data)]
+        sections += [_clusters(model, data, vendors), _real_arteries(model, data)]
 
     section = Section("Simulated BAC in real images", "Every severity. Half of the images have vendor-like changes.")
     scores = _in_real_images(model, free, [0, 1], with_bac=True)
@@ -109,7 +108,10 @@ def evaluate_open(model: BacModel, data: cesm.Cesm, split: Split, cases: int) ->
     analyses.worst_errors(section, scores)
     sections.append(section)
 
-    physics = "Simulated exams over five beams, with full spectra and the arteries' soft tissue, in procedural and real tissue."
+    physics = (
+        "Simulated exams over five beams, with full spectra and the arteries' soft tissue, "
+        "in procedural and real tissue."
+    )
     for title, kind, number in (
         ("Mass by densitometry", Kind.RAW, cases),
         ("Mass estimated on processed images", Kind.PROCESSED, cases // 2),
@@ -130,14 +132,14 @@ def _area(marks: Array) -> float:
     return float(marks.sum() * PIXEL_MM**2)
 
 
-def _clusters(model: BacModel, data: cesm.Cesm) -> Section:
+def _clusters(model: BacModel, data: cesm.Cesm, vendors: int) -> Section:
     section = Section(
         "Real microcalcification clusters",
-        f"Marked mm² in each image as it is, then under {VENDORS} vendor-like changes.",
+        f"Marked mm² in each image as it is, then under {vendors} vendor-like changes.",
     )
     for example in data.native():
         if example.name in cesm.CLUSTERS:
-            section.figures[example.name] = [_area(_marks(model, view)) for view in views_of(example, VENDORS)]
+            section.figures[example.name] = [_area(_marks(model, view)) for view in views_of(example, vendors)]
     return section
 
 

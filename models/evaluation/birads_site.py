@@ -35,7 +35,10 @@ def evaluate_site(
     known = {breast.patient for breast in breasts if study_token(breast.study) in seen}
     unseen = [breast for breast in breasts if breast.patient not in known]
     cases = _assessed(model, unseen)
-    about = f"{len(cases)} breasts; {len(breasts) - len(unseen)} are left out as already seen, and {len(unseen) - len(cases)} as unusable."
+    about = (
+        f"{len(cases)} breasts; {len(breasts) - len(unseen)} are left out as already seen, "
+        f"and {len(unseen) - len(cases)} as unusable."
+    )
     section = analysed("The archive", about, cases)
     if other:
         section.details[f"the other model, {other.card.name}"] = compared(_assessed(other, unseen), cases)

@@ -23,6 +23,7 @@ class Evaluation:
     against: Path | None = None
     split: Split = Split.TEST
     cases: int = 60
+    vendors: int = 4
     cross_validate: bool = False
     across_views: bool = False
     feature_maps: bool = False
@@ -48,7 +49,7 @@ def _bac(asked: Evaluation) -> list[Section]:
                 "These experiments need outlined CC and MLO images: a site's, or those that `simulate` writes."
             )
         data = cesm.Cesm(run.data, run.cache)
-        sections = bac_open.evaluate_open(model, data, asked.split, asked.cases)
+        sections = bac_open.evaluate_open(model, data, asked.split, asked.cases, asked.vendors)
         sample = View.from_pixels(data.pixels(cesm.CLEAR_BAC[0]), (cesm.PIXEL_MM, cesm.PIXEL_MM))
     else:
         sections = [bac_site.evaluate_site(model, run.data, seen_studies(asked.model))]

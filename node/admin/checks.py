@@ -108,7 +108,10 @@ def _processes(site: Site, config_path: Path) -> Iterator[Check]:
     with site.ledger.read() as connection:
         workers, differ = status.team(connection), roster.models_differ(roster.alive(connection))
     if running:
-        missing = "none answers on one of the queues: wait if the node has just started, or see its log, or start `python -m workers`"
+        missing = (
+            "none answers on one of the queues: wait if the node has just started, or see its log, "
+            "or start `python -m workers`"
+        )
         yield Check(
             name="workers",
             ok=status.ready(workers),

@@ -40,11 +40,8 @@ _FINISHED = studies.c.state.in_([StudyState.ANALYSED, StudyState.FAILED])
 
 
 def _dated(since: date | None, until: date | None) -> list[ColumnElement[bool]]:
-    return (
-        [studies.c.study_date.between(f"{since:%Y%m%d}" if since else "0", f"{until or date.max:%Y%m%d}")]
-        if since or until
-        else []
-    )
+    first, last = f"{since:%Y%m%d}" if since else "0", f"{until or date.max:%Y%m%d}"
+    return [studies.c.study_date >= first, studies.c.study_date <= last] if since or until else []
 
 
 def finished_uids(connection: Connection, since: date | None, until: date | None, *, undelivered: bool) -> list[str]:
@@ -99,7 +96,7 @@ def _figures(study: Row[Any], findings: Findings) -> list[object]:
 
 
 def export(site: Site, out: TextIO, actor: str, since: date | None, until: date | None, *, identified: bool) -> int:
-    """By study date. Pseudonyms are keyed by a secret in data_dir, so they are stable here and mean nothing elsewhere."""
+    """By study date. Pseudonyms are keyed by a secret in data_dir: stable here, and meaningless elsewhere."""
     key, writer, number = site.secret("pseudonym-key").encode(), csv.writer(out), 0
 
     def pseudonym(*parts: str) -> str:

@@ -211,7 +211,10 @@ def _earlier(connection: Connection, study: Row[Any], own: Findings | None) -> l
 def _explanation(connection: Connection, study: Row[Any], summary: StudySummary, sent: list[Delivery]) -> str:
     """Where the study is, why, and what to do about it."""
     if study.state == StudyState.RECEIVING:
-        return f"It is waiting for more images, and will be analysed in {max(0, study.not_before - time.time()):.0f} s if none come."
+        return (
+            "It is waiting for more images, and will be analysed in "
+            f"{max(0, study.not_before - time.time()):.0f} s if none come."
+        )
     if study.state == StudyState.QUEUED:
         queue = roster.Queue.DELIVER if study.attempts >= analyses.MAX_ATTEMPTS else roster.Queue.ANALYSE
         staffed = any(queue in worker.queues for worker in roster.alive(connection))
@@ -224,7 +227,9 @@ def _explanation(connection: Connection, study: Row[Any], summary: StudySummary,
     where = {
         StudyState.ANALYSING: f"Worker {study.lease_worker} is analysing it.",
         StudyState.ANALYSED: "It has been analysed." + f" Since then: {study.note}." * bool(study.note),
-        StudyState.FAILED: f"Its analysis failed: {study.note}. This is not a negative result. Send usable images, or reprocess it.",
+        StudyState.FAILED: (
+            f"Its analysis failed: {study.note}. This is not a negative result. Send usable images, or reprocess it."
+        ),
         StudyState.SKIPPED: f"It was not analysed: {study.note}.",
         StudyState.HELD: f"It is held: {study.note}.",
         StudyState.WITHDRAWN: "It has been withdrawn, so it is neither sent nor offered. Reprocess it to undo that.",

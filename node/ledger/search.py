@@ -79,7 +79,7 @@ def supported(level: str) -> set[str]:
 
 def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:
     """As a range, which an index serves on both databases."""
-    return column.between(prefix, prefix + "\U0010ffff")
+    return (column >= prefix) & (column <= prefix + "\U0010ffff")
 
 
 def _matching(keyword: str, column: Any, value: str) -> ColumnElement[bool]:
@@ -89,7 +89,7 @@ def _matching(keyword: str, column: Any, value: str) -> ColumnElement[bool]:
         low, high = span[1], span[3] if span[2] else span[1]
         if keyword.endswith("Time"):
             low = low.rstrip("0.") or "0"  # so that a stored "09" is not before "0900"
-        return (column != "") & column.between(low, (high or "9") + "~")
+        return (column != "") & (column >= low) & (column <= (high or "9") + "~")
     if keyword.endswith("PhysicianName"):
         column, value = func.lower(column), value.lower()
     elif keyword == "PatientName":

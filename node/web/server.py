@@ -72,7 +72,8 @@ def serve_console(site: Site) -> None:
         raise StartError("web: certificate and key must be PEM files that belong together.") from error
     except OSError as error:
         raise StartError(
-            f"The console cannot listen on {web.host}:{web.port}: {error.strerror}. Change web.port. DICOM is not affected."
+            f"The console cannot listen on {web.host}:{web.port}: {error.strerror}. Change web.port. "
+            "DICOM is not affected."
         ) from error
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     # A token that the site has set is its secret, and stays out of the log.

@@ -178,7 +178,7 @@ def test_thousands_of_mutations_cause_no_crash_or_hang(study, tmp_path):
     done = subprocess.run(
         [sys.executable, "-m", "tests.mutating", tmp_path], capture_output=True, text=True, timeout=300, check=False
     )
-    assert done.returncode == 0, done.stderr[-3000:]
+    assert done.returncode == 0, done.stderr[-900:]
     outcomes = json.loads(done.stdout)
     assert sum(outcomes.values()) == 4400
     assert min(outcomes[each] for each in ("unreadable", "unsuitable", "unusable", "decoded")) > 20

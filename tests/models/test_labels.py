@@ -17,8 +17,14 @@ def table(tmp_path, text, encoding="utf-8"):
     "text",
     [
         "accession,side,birads\n007,L,0\n007,R,1\nA8,L,2\nA8,R,2\n",
-        "Screening, 2026, Zürich\r\n\r\nAccession No.;Laterality;BI-RADS\r\n007;Left;4a\r\n007;Right;BI-RADS 1\r\n;;\r\nA8;Both;2 - Benign\r\n",
-        "Name\tBI-RADS category\tBreast\tAccession #\nx\tIV\tleft \t'007\nx\t1.0\tRT\t007\nx\tCategory 2\tbilateral\tA8\nx\tn/a\tL\tA9\n",
+        (
+            "Screening, 2026, Zürich\r\n\r\nAccession No.;Laterality;BI-RADS\r\n007;Left;4a\r\n"
+            "007;Right;BI-RADS 1\r\n;;\r\nA8;Both;2 - Benign\r\n"
+        ),
+        (
+            "Name\tBI-RADS category\tBreast\tAccession #\nx\tIV\tleft \t'007\nx\t1.0\tRT\t007\nx\tCategory "
+            "2\tbilateral\tA8\nx\tn/a\tL\tA9\n"
+        ),
     ],
 )
 def test_tables_as_people_export_them(tmp_path, text, encoding):

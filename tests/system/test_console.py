@@ -15,7 +15,7 @@ from benchmarks.rig.processes import LOOPBACK, listening, until
 from node.ledger.schema import events
 from tests.making import as_ct, edited
 
-NAME = '<img src=x onerror="document.title=1">^王{{7*7}}'
+NAME = "<img><script>alert(1)</script>^王{{7*7}}"
 
 
 @pytest.fixture(scope="module")
@@ -180,7 +180,7 @@ def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
         "report",
         "delivery",
     }
-    assert not any(secret in text + node.log for secret in ("王", "onerror", "ACC-1"))
+    assert not any(secret in text + node.log for secret in ("王", "alert", "ACC-1"))
 
     from pathlib import Path
 

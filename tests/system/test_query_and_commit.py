@@ -50,8 +50,6 @@ def ask(world, program, out, *options, calling="VIEWER", check=True, **keys):
     out.mkdir(exist_ok=True)
     asked = [part for key, value in keys.items() for part in ("-k", f"{key}={value}")]
     port = world.port
-    if world.tls and program != "findscu":
-        pytest.skip(f"DCMTK's {program} has no TLS; Orthanc retrieves over TLS instead")
     done = dcmtk(
         program,
         "-v",
@@ -71,6 +69,8 @@ def ask(world, program, out, *options, calling="VIEWER", check=True, **keys):
     return done.stdout + done.stderr, [dcmread(path, force=True) for path in sorted(out.iterdir())]
 
 
+# These two programs of DCMTK have no TLS; Orthanc retrieves over it.
+WITHOUT_TLS = pytest.mark.parametrize("world", ["plain"], indirect=True)
 ALL = Counter(MG=2, SEG=2, SR=2, OT=1)
 
 
@@ -115,6 +115,7 @@ def test_findscu_at_every_level(world, tmp_path):
     assert len(series) == len(images) == 2
 
 
+@WITHOUT_TLS
 def test_getscu_gets_results_and_decompressed_images(world, tmp_path, study):
     _, got = ask(world, "getscu", tmp_path, "-S", QueryRetrieveLevel="STUDY", StudyInstanceUID=world.uid)
     assert Counter(each.Modality for each in got) == ALL
@@ -123,12 +124,15 @@ def test_getscu_gets_results_and_decompressed_images(world, tmp_path, study):
     assert world.node.rows(select(events).where(events.c.action == "retrieved", events.c.actor == f"VIEWER@{LOOPBACK}"))
 
 
+@WITHOUT_TLS
 def test_movescu_moves_to_listed_peers_only(world, tmp_path):
     keys = {"QueryRetrieveLevel": "PATIENT", "PatientID": "Q1"}
     _, got = ask(world, "movescu", tmp_path / "a", "-P", "+xa", "+P", world.viewer["port"], **keys)
     assert Counter(each.Modality for each in got) == ALL
     assert sum(each.file_meta.TransferSyntaxUID.is_compressed for each in got) == 1
-    said, got = ask(world, "movescu", tmp_path / "b", "-P", "-aem", "ELSEWHERE", check=False, **keys)
+    said, got = ask(
+        world, "movescu", tmp_path / "b", "-P", "-aem", "ELSEWHERE", "+P", world.viewer["port"], check=False, **keys
+    )
     assert ("MoveDestinationUnknown" in said, got) == (True, [])
 
 
