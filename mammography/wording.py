@@ -42,7 +42,7 @@ def bac_caveats(findings: Findings) -> list[str]:
         caveats.append(NOT_EXCLUDED)
     if findings.bac == "indeterminate":
         marked = findings.bac_area_mm2
-        caveats.append("The marks are too slight to be sure of." if marked else "Not every view could be analysed.")
+        caveats.append("The marks are too slight to be sure of." if marked else "Part of the exam was not analysed.")
     if findings.bac:
         caveats += [f"The total lacks the {SIDE_NAMES[side]} breast." for side in findings.unmeasured_breasts]
     return caveats

@@ -99,7 +99,8 @@ class Pipeline:
             return Analysis(findings.model_copy(update={"failure": failure}))
 
         evidence = {position: reading.evidence for position, reading in readings.items()}
-        verdict = totals.verdict(evidence, self.bac.settings, views_lost=bool(findings.lost))
+        incomplete = bool(findings.lost) or any(reading.header.partial for reading in readings.values())
+        verdict = totals.verdict(evidence, self.bac.settings, views_lost=incomplete)
         breasts = {
             side: self._breast(side, readings, headers, verdict == "present", with_saliency)
             for side in SIDES

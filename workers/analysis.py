@@ -73,7 +73,8 @@ def _run(site: Site, job: Job, analyser: Analyser, device: str) -> None:
         ]
         context = Context(analysis, headers, site.config.birads.report, job.study.revision + 1, predecessors)
         fingerprint = _fingerprint(job, context)
-        if job.previous and job.previous.fingerprint == fingerprint and not job.study.reprocess:
+        standing = job.previous if job.outputs or not context.sources else None
+        if standing and standing.fingerprint == fingerprint and not job.study.reprocess:
             with site.ledger.write() as connection:
                 analyses.close(
                     connection,
@@ -114,7 +115,7 @@ def _previous_state(job: Job) -> StudyState:
 def _obstacle(job: Job, headers: Sequence[Header], exclude: Exclude) -> tuple[StudyState, str] | None:
     """Why the study is not analysed at all."""
     if not headers:
-        return StudyState.WITHDRAWN, "every object has moved to another study"
+        return StudyState.SKIPPED, "every object has moved to another study"
     if patients_disagree(headers) and job.study.chosen_patient_id not in {
         each.identity.patient_id for each in headers if each.mammogram
     }:

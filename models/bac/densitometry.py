@@ -21,7 +21,7 @@ MARGIN_MM = 0.2  # blur carries some of the signal beyond the mask
 BACKGROUND_MM = 0.6
 # Blood stands out in fat as 0.055 mg of mineral a mm³ would, and not at all in gland. One image cannot tell which it
 # lies in, so about half is taken off, and never much of what was measured.
-SOFT_MG_PER_MM3 = 0.025
+SOFT_MG_PER_MM3 = 0.022
 MOST_SOFT_SHARE = 0.3
 
 _SYMBOLS = {"MOLYBDENUM": "Mo", "RHODIUM": "Rh", "TUNGSTEN": "W", "SILVER": "Ag", "ALUMINUM": "Al", "ALUMINIUM": "Al"}

@@ -14,6 +14,7 @@ from models.windows import slide
 
 class BacSettings(BaseModel):
     threshold: float  # a pixel's logit
+    margin: float  # above the threshold, for a pixel to count as evidence
     least_evidence: PositiveFloat  # for a vessel to be marked
     sure_evidence: PositiveFloat  # for one view alone to make BAC present
     estimate_mg_cm2: PositiveFloat  # of mask, on images that cannot be calibrated
@@ -43,5 +44,6 @@ class BacModel:
     def logits(self, contrast: Image) -> Array:
         return logits_of(self.network, self.runtime, contrast)
 
-    def vessels(self, logits: Array, tissue: Mask) -> list[Vessel]:
-        return convincing(trace(logits, tissue, self.settings.threshold), self.settings.least_evidence)
+    def vessels(self, logits: Array, tissue: Mask, shift: float = 0.0) -> list[Vessel]:
+        settings = self.settings
+        return convincing(trace(logits, tissue, settings.threshold + shift, settings.margin), settings.least_evidence)

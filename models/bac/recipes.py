@@ -31,6 +31,10 @@ _OPEN_LIMITS = [
         "It has never been trained on real BAC. Its sensitivity on real arteries rests on two images, "
         "which have no outlines."
     ),
+    (
+        "The test images have been scored twice: the first time showed marks on the skin line, "
+        "and the rule against those came after. The figures on BAC-free images are therefore optimistic."
+    ),
     "The BAC-free labels are model-labelled, and may miss faint cases.",
     (
         "The real images are 8-bit, nearly all CC, and mostly from one machine. Other vendors, "

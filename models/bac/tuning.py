@@ -20,18 +20,19 @@ from models.simulation.vessels import Disease, artery
 VENDORS = 4
 CLEAN_SHARE = 0.96  # of BAC-free images; the margin over 92% is for vendors that are stranger than ours
 LEAST_EVIDENCE = 12.0  # 3 mm of sure artery; a few dozen images cannot justify less
+FAINT_LOGIT = 1.5  # a sure vessel is followed this far below even odds
 PAPER_MG_CM2 = 7.0  # the mean over the mask in the paper's real cases
 
 
 def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) -> BacSettings:
     frozen = runtime.freeze(network)
     # The paper's balanced sampling overstates BAC, so it cuts at a probability of 0.99.
-    threshold = float(np.log(99)) if isinstance(network, PatchNet) else 0.0
+    threshold, margin = (float(np.log(99)), 0.0) if isinstance(network, PatchNet) else (-FAINT_LOGIT, FAINT_LOGIT)
     worst = []
     for example in track(validation, "Setting thresholds"):
         labelled = example.arrays()[2]
         for view in views_of(example, VENDORS):
-            vessels = trace(logits_of(frozen, runtime, view.contrast), view.breast.tissue, threshold)
+            vessels = trace(logits_of(frozen, runtime, view.contrast), view.breast.tissue, threshold, margin)
             if labelled.any():
                 near = resample_mask(dilate(labelled, 3 / PIXEL_MM), view.contrast.shape)
                 vessels = [vessel for vessel in vessels if not (near[vessel.box] & vessel.mask).any()]
@@ -40,6 +41,7 @@ def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) ->
     low, high = _estimate_range()
     return BacSettings(
         threshold=round(threshold, 2),
+        margin=margin,
         least_evidence=round(least, 1),
         sure_evidence=round(max(2.5 * least, 1.1 * max(worst)), 1),
         estimate_mg_cm2=PAPER_MG_CM2,

@@ -9,11 +9,13 @@ from skimage.morphology import skeletonize
 
 from mammography.arrays import Array, Mask
 from models.breast import PIXEL_MM
-from models.imaging import dilate, regions
+from models.imaging import dilate, erode, regions
 
 ARTERY_WIDTH_MM = 2.1
 GAP_MM = 3.0  # marks this close are one vessel
 SPUR_MM = 1.2
+SKIN_MM = 3.0
+_SKIN_STEP = 10  # pixels
 SURE_LOGIT = 6.0
 COMPANION_SHARE = 0.25  # once an image has a vessel that passes, others need this share of the evidence
 
@@ -22,21 +24,32 @@ COMPANION_SHARE = 0.25  # once an image has a vessel that passes, others need th
 class Vessel:
     box: tuple[slice, slice]
     mask: Mask
+    untrimmed: Mask
     length_mm: float
     evidence: float  # its length in millimetres, times its mean logit
 
 
-def trace(logits: Array, tissue: Mask, threshold: float = 0.0) -> list[Vessel]:
-    vessels = []
+def trace(logits: Array, tissue: Mask, threshold: float = 0.0, margin: float = 0.0) -> list[Vessel]:
+    """A vessel is outlined down to `threshold`, but only what lies `margin` above that is evidence for it."""
+    vessels, skin = [], None
     for box, marks in regions((logits > threshold) & tissue, GAP_MM / 2 / PIXEL_MM):
         centre = _pruned(skeletonize(marks))
-        certainty = float(np.minimum(logits[box][centre] - threshold, SURE_LOGIT).mean())
+        rows, columns = np.nonzero(centre)
+        skin = _skin(tissue) if skin is None else skin
+        if skin[(rows + box[0].start) // _SKIN_STEP, (columns + box[1].start) // _SKIN_STEP].mean() > 0.5:
+            continue
+        certainty = float(np.clip(logits[box][centre] - threshold - margin, 0, SURE_LOGIT).mean())
         centre = _extended(centre, marks)
-        length = _length_mm(centre)
-        vessels.append(
-            Vessel(box, marks & dilate(centre, (ARTERY_WIDTH_MM / PIXEL_MM - 1) / 2), length, length * certainty)
-        )
+        length, trimmed = _length_mm(centre), marks & dilate(centre, (ARTERY_WIDTH_MM / PIXEL_MM - 1) / 2)
+        vessels.append(Vessel(box, trimmed, marks, length, length * certainty))
     return vessels
+
+
+def _skin(tissue: Mask) -> Mask:
+    """Seen edge on, skin is a bright tube too. The nipple is smoothed away first, as the skin line runs on under it."""
+    per_mm = 1 / (_SKIN_STEP * PIXEL_MM)
+    body = dilate(erode(tissue[::_SKIN_STEP, ::_SKIN_STEP], 10 * per_mm), 10 * per_mm)
+    return ~erode(body, SKIN_MM * per_mm)
 
 
 def convincing(vessels: Sequence[Vessel], least_evidence: float) -> list[Vessel]:
@@ -45,10 +58,10 @@ def convincing(vessels: Sequence[Vessel], least_evidence: float) -> list[Vessel]
     return [vessel for vessel in vessels if vessel.evidence >= COMPANION_SHARE * least_evidence]
 
 
-def painted(vessels: Sequence[Vessel], shape: tuple[int, ...]) -> Mask:
+def painted(vessels: Sequence[Vessel], shape: tuple[int, ...], *, trimmed: bool = True) -> Mask:
     mask = np.zeros(shape, bool)
     for vessel in vessels:
-        mask[vessel.box] |= vessel.mask
+        mask[vessel.box] |= vessel.mask if trimmed else vessel.untrimmed
     return mask
 
 

@@ -24,6 +24,8 @@ from models.imaging import blur, rescale
 from models.runtime import Runtime, checked
 from models.view import View
 
+CALCIFIED_DISCOUNT = 2.0  # logits; a clear cancer stands well above this
+
 
 @dataclass(frozen=True)
 class Attention:
@@ -97,7 +99,14 @@ class FindingNet(TwoViewNet):
         opinions = [network(each).float() for network, each in zip(self.masses.values(), inputs, strict=False)]
         maps = torch.stack(opinions).mean(dim=0), *self.calcifications(inputs[-1]).float().chunk(2, dim=1)
         # A finding raises the cells around it too, and chance does not.
-        return [torch.lerp(each, functional.avg_pool2d(each, 3, 1, 1, count_include_pad=False), 0.4) for each in maps]
+        soft, suspicious, benign = (
+            torch.lerp(each, functional.avg_pool2d(each, 3, 1, 1, count_include_pad=False), 0.4) for each in maps
+        )
+        # At 0.4 mm a coarse or rim calcification looks like a mass. At 0.1 mm it is plain what it is.
+        calcified = functional.max_pool2d(
+            functional.adaptive_avg_pool2d(benign.sigmoid(), (soft.shape[2], soft.shape[3])), 3, 1, 1
+        )
+        return [soft - CALCIFIED_DISCOUNT * calcified, suspicious, benign]
 
     def forward(self, *inputs: Tensor) -> Tensor:
         halves = inputs[: len(inputs) // 2], inputs[len(inputs) // 2 :]

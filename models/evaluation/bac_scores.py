@@ -17,7 +17,7 @@ from models.bac import totals
 from models.bac.densitometry import UncalibratedError
 from models.bac.model import BacModel
 from models.bac.reading import BacReading, read_bac, weigh
-from models.bac.vessels import convincing, painted, trace
+from models.bac.vessels import painted
 from models.breast import PIXEL_MM, Breast
 from models.datasets.masks import MaskedStudy
 from models.imaging import blur, dilate
@@ -83,8 +83,7 @@ def _score(model: BacModel, study: MaskedStudy, choice: Candidate, reading: BacR
     for shift in SWEEP if sweep else (0.0,):
         marks = reading.marks
         if shift:
-            vessels = trace(reading.logits, breast.tissue, model.settings.threshold + shift)
-            marks = painted(convincing(vessels, model.settings.least_evidence), truth.shape)
+            marks = painted(model.vessels(reading.logits, breast.tissue, shift), truth.shape)
         rows.append(compare(marks, truth))
 
     known = (

@@ -74,10 +74,16 @@ def retry(connection: Connection, job: Job, problem: str) -> None:
 def close(connection: Connection, job: Job, state: StudyState, note: str) -> None:
     """End the job with no new revision."""
     leases.end(connection, job.lease, state=state, note=note, reprocess=False)
-    if state == StudyState.WITHDRAWN:
-        deliveries.cancel(connection, job.study, note)
+    if not job.objects:
+        _retire_outputs(connection, job.study, note)
     level = logging.WARNING if state in (StudyState.HELD, StudyState.FAILED) else logging.INFO
     record(connection, job.study, job.worker, state, note, level)
+
+
+def _retire_outputs(connection: Connection, study: Row[Any], why: str) -> None:
+    deliveries.cancel(connection, study, why)
+    made = (objects.c.study_id == study.id) & objects.c.kind.is_not(None)
+    connection.execute(objects.update().where(made).values(current=False))
 
 
 def mark_rejected(connection: Connection, job: Job, uids: Collection[str]) -> None:
@@ -109,10 +115,7 @@ def commit(connection: Connection, job: Job, revision: Revision, destinations: M
             seconds={stage: round(seconds, 4) for stage, seconds in revision.seconds.items()},
         )
     )
-    deliveries.cancel(connection, study, f"replaced by revision {number}")
-    connection.execute(
-        objects.update().where(objects.c.study_id == study.id, objects.c.kind.is_not(None)).values(current=False)
-    )
+    _retire_outputs(connection, study, f"replaced by revision {number}")
     for kind, file in revision.outputs:
         connection.execute(objects.insert(), file.columns(study.id) | {"kind": kind, "revision": number})
 

@@ -1,3 +1,5 @@
+import time
+
 import pytest
 from sqlalchemy import text
 
@@ -28,7 +30,6 @@ def site(request, tmp_path):
 @pytest.fixture
 def clock(monkeypatch):
     """Moves the time that the ledger sees."""
-    import time
 
     real, offset = time.time, [0.0]
     monkeypatch.setattr(time, "time", lambda: real() + offset[0])

@@ -8,6 +8,7 @@ from alembic.migration import MigrationContext
 from alembic.script import ScriptDirectory
 from sqlalchemy import text
 
+from mammography.findings import Model
 from mammography.selection import POSITIONS
 from node.config import StudyPolicy
 from node.ledger import deliveries, intake, leases, roster, schema
@@ -151,7 +152,6 @@ def test_an_outage_is_retried_for_ever_but_a_refusal_is_not(site, clock):
 
 
 def test_a_worker_with_other_models_is_noticed(site, caplog):
-    from mammography.findings import Model
 
     for name in "ab":
         with site.ledger.write() as connection:

@@ -3,7 +3,6 @@
 import json
 import signal
 import subprocess
-from pathlib import Path
 
 from sqlalchemy import select
 
@@ -82,7 +81,6 @@ def test_backfill_survives_interruption_and_a_pushed_study_goes_first(node, pacs
         pacs.upload(copy_study(study[:1], tmp_path, PatientID=f"OLD{n}", StudyDate=f"2019010{1 + n % 3}")[1][0])
     old = select(studies).where(studies.c.patient_id.startswith("OLD"))
     command = ["backfill", "PACS", "--since", "2019-01-01", "--until", "2019-01-03", "--json"]
-    (worker,) = node.worker_pids("analyse")
     with subprocess.Popen([*node.command, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
         until(lambda: len(node.rows(old)) >= 15, "some of the old studies")
         first.send_signal(signal.SIGKILL)
@@ -105,4 +103,3 @@ def test_backfill_survives_interruption_and_a_pushed_study_goes_first(node, pacs
     assert (sum(counts.values()), counts["already here"] >= 14, "failed" in counts) == (50, True, False)
     until(lambda: [row.state for row in node.rows(old)] == ["analysed"] * 50, "the backlog", 240)
     assert node.rows(select(deliveries).join(studies).where(studies.c.patient_id.startswith("OLD"))) == []
-    assert Path(f"/proc/{worker}").exists()

@@ -1,5 +1,7 @@
 import re
 import shutil
+import ssl
+from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
@@ -11,7 +13,7 @@ from sqlalchemy import select
 from benchmarks.rig.certificates import authority
 from benchmarks.rig.images import copy_study
 from benchmarks.rig.nodes import Node
-from benchmarks.rig.processes import LOOPBACK, listening, until
+from benchmarks.rig.processes import LOOPBACK, free_port, listening, until
 from node.ledger.schema import events
 from tests.making import as_ct, edited
 
@@ -182,8 +184,6 @@ def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
     }
     assert not any(secret in text + node.log for secret in ("王", "alert", "ACC-1"))
 
-    from pathlib import Path
-
     rules = (Path(__file__).parents[2] / "deploy/alerts.yaml").read_text()
     assert set(re.findall(r"mammonode_\w+", rules)) <= {
         sample.name for family in families.values() for sample in family.samples
@@ -191,9 +191,6 @@ def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
 
 
 def test_over_tls_and_with_no_worker_it_is_alive_but_not_ready(tmp_path):
-    import ssl
-
-    from benchmarks.rig.processes import free_port
 
     authority(tmp_path, "web")
     web = {"port": free_port(), "certificate": "web.pem", "key": "web.key", "token": "the-sites-own"}

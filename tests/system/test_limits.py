@@ -4,6 +4,7 @@ import socket
 import struct
 import time
 from collections import Counter
+from io import BytesIO
 
 import pytest
 from pydicom import dcmread, uid
@@ -15,6 +16,7 @@ from pynetdicom.pdu import P_DATA_TF
 from sqlalchemy import select
 
 from benchmarks.rig.images import copy_study, write_volume
+from benchmarks.rig.ledgers import fill
 from benchmarks.rig.nodes import MODALITY, Node, dcmtk, storescu
 from benchmarks.rig.processes import LOOPBACK, memory_mb, until
 from mammography.reports.context import item
@@ -115,7 +117,6 @@ def test_bare_connections_take_no_place_and_the_limit_refuses_quickly(receiver):
 
 
 def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing(receiver, study, tmp_path):
-    from io import BytesIO
 
     study_uid, paths = copy_study(study[:2], tmp_path)
     association = associate(receiver)
@@ -138,7 +139,6 @@ def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing
 
 
 def test_a_long_find_can_be_cancelled(receiver):
-    from benchmarks.rig.ledgers import fill
 
     fill(receiver.site, 1500)
     association = associate(receiver, build_context(STUDY_ROOT[0]), title="VIEWER")

@@ -125,6 +125,17 @@ def test_revisions_follow_what_matters(node, pacs, study, tmp_path):
     ]
 
 
+def test_images_that_move_to_another_study_and_back_take_their_result_along(node, study, tmp_path):
+    uid, (path,) = copy_study(study[:1], tmp_path)
+    node.send([path])
+    node.delivered(uid)
+    node.send([edited(path, tmp_path / "moved.dcm", StudyInstanceUID="1.2.3.99")])
+    assert (node.delivered("1.2.3.99").bac, node.settled(uid).state) == ("present", "skipped")
+    assert node.rows(select(objects).where(objects.c.study_id == node.study(uid).id, objects.c.current)) == []
+    node.send([path])
+    assert node.delivered(uid, 2).bac == "present"
+
+
 def test_a_study_of_two_patients_is_held_until_it_is_corrected(node, pacs, study, tmp_path):
     uid, paths = copy_study(study[:2], tmp_path)
     node.send([paths[0], edited(paths[1], tmp_path / "other.dcm", PatientID="OTHER")])

@@ -3,10 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from io import BytesIO
 
+import cv2
 import highdicom as hd
 import numpy as np
 import pytest
 from pydicom import dcmread
+from pydicom.uid import BreastTomosynthesisImageStorage
 
 from benchmarks.rig.images import copy_study
 from benchmarks.rig.nodes import dcmtk
@@ -204,7 +206,6 @@ def test_the_reports_give_the_figures_of_the_findings(with_bac):
 
 
 def test_the_seg_and_the_outlines_lie_on_the_simulated_arteries_of_both_sides(with_bac, study):
-    import cv2
 
     outputs = datasets(with_bac)
     library = [
@@ -233,7 +234,6 @@ def test_the_seg_lies_on_the_real_arteries(pipeline, data, name, x, y):
 
 
 def test_a_one_frame_tomosynthesis_object_gets_valid_outputs(pipeline, study, tmp_path):
-    from pydicom.uid import BreastTomosynthesisImageStorage
 
     synthetic = {"SOPClassUID": BreastTomosynthesisImageStorage, "NumberOfFrames": 1, "SeriesDescription": "C-View"}
     seg = build_outputs(context_of(pipeline, [edited(study[0], tmp_path / "a.dcm", **synthetic)]))[0]

@@ -12,7 +12,7 @@ from models.runtime import Runtime, checked
 from models.windows import slide
 
 SETTINGS = BacSettings(
-    threshold=0, least_evidence=20, sure_evidence=60, estimate_mg_cm2=7, estimate_low=0.5, estimate_high=3
+    threshold=0, margin=0, least_evidence=20, sure_evidence=60, estimate_mg_cm2=7, estimate_low=0.5, estimate_high=3
 )
 
 
@@ -40,6 +40,15 @@ def test_a_spur_adds_no_length_and_a_branch_does():
         traced(trunk, *more)[0].length_mm for more in ([], [((300, 300), (300, 308), 6)], [((300, 300), (300, 450), 8)])
     )
     assert (spurred, branched) == (pytest.approx(plain, abs=0.3), pytest.approx(plain + 14.5, abs=1))
+
+
+def test_the_skin_line_is_no_artery_but_one_that_reaches_the_skin_is():
+    tissue, logits = np.zeros((600, 600), bool), np.full((600, 600), -9.0)
+    tissue[:, :400] = tissue[260:340, 400:450] = True
+    logits[200:400, 380:392] = 4
+    assert trace(logits, tissue) == []
+    logits[50:60, 0:395] = 4
+    assert len(trace(logits, tissue)) == 1
 
 
 def test_dashes_count_together_and_a_lone_fleck_not_at_all():

@@ -8,11 +8,16 @@ from sklearn.metrics import roc_auc_score
 
 from benchmarks.rig.images import SMALL_BREAST, copy_study
 from mammography.folders import open_study
+from mammography.header import Kind
 from models.birads.model import BiradsSettings, suggest
 from models.birads.networks import FindingNet
 from models.birads.tuning import Case, calibrate
 from models.evaluation import statistics
-from tests.making import blank, findings_of
+from models.simulation import masses
+from models.simulation.anatomy import grow
+from models.simulation.dicom import Exam
+from models.simulation.exposure import expose, present
+from tests.making import blank, edited, findings_of, saved
 
 SETTINGS = BiradsSettings(slope=1, intercept=0, lower=0.1, upper=0.4)
 
@@ -69,8 +74,11 @@ def test_a_failed_image_clears_nothing_and_leaves_bac_in_doubt(clearing, clean_s
     assert findings_of(clearing, clean_study).bac == "not_detected"
 
 
+def test_one_tile_of_a_mosaic_cannot_rule_out_bac(pipeline, clean_study, tmp_path):
+    assert findings_of(pipeline, copy_study(clean_study[:1], tmp_path, PartialView="YES")[1]).bac == "indeterminate"
+
+
 def test_a_repeat_stands_in_for_an_unusable_image(clearing, study, tmp_path):
-    from tests.making import edited
 
     later = edited(study[0], tmp_path / "a.dcm", SOPInstanceUID="1.2.3", ContentTime="120000")
     findings = findings_of(clearing, [*study, blank(later, later)])
@@ -79,12 +87,6 @@ def test_a_repeat_stands_in_for_an_unusable_image(clearing, study, tmp_path):
 
 @pytest.mark.parametrize("side", ["L", "R"])
 def test_the_region_of_a_recall_is_on_the_finding(pipeline, tmp_path, side):
-    from mammography.header import Kind
-    from models.simulation import masses
-    from models.simulation.anatomy import grow
-    from models.simulation.dicom import Exam
-    from models.simulation.exposure import expose, present
-    from tests.making import saved
 
     rng = np.random.default_rng(3)
     anatomy = grow(rng, replace(SMALL_BREAST, depth_mm=85, half_height_mm=70, density=0.05), "CC", 0.1)
