@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+import math
 import os
 import signal
 import threading
@@ -175,12 +176,13 @@ class FaultRun:
 
 
 def run(folder: Path, count: int, senders: int, rounds: int, *, several: bool) -> dict[str, Any]:
-    """Each fault meets its own share of the studies while they are being sent."""
+    """Each fault meets a new wave of senders, while the studies last."""
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(senders) as pool:
         world = FaultRun(folder, stack, several=several)
         faults, sending = world.faults * rounds, []
+        wave = max(senders, math.ceil(count / len(faults)))
         for turn, fault in enumerate(faults):
-            sending += [pool.submit(world.send, number) for number in range(turn, count, len(faults))]
+            sending += [pool.submit(world.send, number) for number in range(count)[turn * wave : (turn + 1) * wave]]
             fault()
             world.done[fault.__name__] += 1
         for each in sending:

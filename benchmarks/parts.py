@@ -56,10 +56,12 @@ def intake(folder: Path) -> Iterator[str]:
     sources = large_images(folder)
     with Orthanc(folder / "pacs") as pacs, Node(folder / "node", workers={"local": False}) as node:
         for senders in (1, 8):
-            ours = intake_rate(folder, node, sources, senders)
-            theirs = statistics.median(
-                _rate(pacs.dicom_port, "PACS", sources, senders, folder / "copies") for _ in range(3)
-            )
+            # In turns, as a disk's speed drifts.
+            turns = ((node.port, "MAMMONODE"), (pacs.dicom_port, "PACS"))
+            rates = [
+                [_rate(port, called, sources, senders, folder / "copies") for port, called in turns] for _ in range(5)
+            ]
+            ours, theirs = np.median(rates, axis=0)
             yield (
                 f"Durable C-STORE of 27 MB images, {senders} sending: {ours:.0f} MB/s; Orthanc {theirs:.0f} MB/s; "
                 f"{ours / theirs:.1f}x"
@@ -121,7 +123,7 @@ def networks(folder: Path, real: Path | None) -> Iterator[str]:
         ]
         yield (
             f"Against float32, {name}: lowest Dice {dice:.3f}; mass {masses[0] / masses[1] - 1:+.1%}; "
-            f"probabilities within {np.abs(np.subtract(*said)).max():.3f}"
+            f"probabilities within {np.ptp(np.array(said), axis=0).max():.3f}"
         )
 
 

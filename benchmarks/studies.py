@@ -76,7 +76,7 @@ def backlog(folder: Path, count: int) -> Iterator[str]:
             last = node.rows(select(studies.c.uid).order_by(studies.c.id.desc()))[0].uid
             until(lambda: (study := node.study(last)) and study.revision, "the backlog", 30 * count, every=1)
             node.delivered(last)
-            ((first, end),) = node.rows(select(func.min(deliveries.c.sent_at), func.max(deliveries.c.sent_at)))
+            sent = [row.sent_at for row in node.rows(select(deliveries))]
             one = statistics.median(_once(node, paths, folder / "copy")["whole"] for _ in range(3))
-    each = (end - first) / (count - 1)
+    each = (max(sent) - min(sent)) / (count - 1)
     yield f"A backlog of {count} ({USUAL}): {each:.2f} s a study, {3600 / each:.0f} an hour; one alone {one:.2f} s"

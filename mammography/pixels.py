@@ -66,7 +66,8 @@ def decode(dataset: Dataset) -> Array:
     elif _stated_size(stream, syntax) != (*shape, 1):  # before a decoder allocates whatever the stream asks for
         raise UnusableImageError("the pixel data's size is not the one in the header")
     else:
-        stored = getattr(imagecodecs, _CODECS[syntax])(stream).reshape(shape)
+        options = {"numthreads": 2} if syntax in uid.JPEG2000TransferSyntaxes else {}
+        stored = getattr(imagecodecs, _CODECS[syntax])(stream, **options).reshape(shape)
     spare = max(0, stored.itemsize * 8 - dataset.BitsStored)
     if dataset.PixelRepresentation:
         return (stored.view(f"i{stored.itemsize}") << spare) >> spare
@@ -96,9 +97,11 @@ def _brightness(stored: Array, dataset: Dataset, header: Header) -> Image:
         if header.technique.relationship == "LOG":
             image *= -sign * slope
         else:
-            if sign < 0:
-                image = 2**dataset.BitsStored - 1 - image
-            image = -np.log(np.maximum(image * slope + (number(dataset, "RescaleIntercept") or 0), 1))
+            if sign < 0:  # in place throughout: the largest images are 100 MB each
+                np.subtract(2**dataset.BitsStored - 1, image, out=image)
+            image *= slope
+            image += number(dataset, "RescaleIntercept") or 0
+            np.negative(np.log(np.maximum(image, 1, out=image), out=image), out=image)
     elif inverted != (slope < 0):
         np.negative(image, out=image)
 

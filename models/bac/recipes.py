@@ -32,7 +32,7 @@ _OPEN_LIMITS = [
         "which have no outlines."
     ),
     (
-        "The test images have been scored twice: the first time showed marks on the skin line, "
+        "The test images have been scored three times: the first time showed marks on the skin line, "
         "and the rule against those came after. The figures on BAC-free images are therefore optimistic."
     ),
     "The BAC-free labels are model-labelled, and may miss faint cases.",

@@ -48,7 +48,8 @@ def trace(logits: Array, tissue: Mask, threshold: float = 0.0, margin: float = 0
 def _skin(tissue: Mask) -> Mask:
     """Seen edge on, skin is a bright tube too. The nipple is smoothed away first, as the skin line runs on under it."""
     per_mm = 1 / (_SKIN_STEP * PIXEL_MM)
-    body = dilate(erode(tissue[::_SKIN_STEP, ::_SKIN_STEP], 10 * per_mm), 10 * per_mm)
+    coarse = np.pad(tissue[::_SKIN_STEP, ::_SKIN_STEP], ((0, 0), (0, 1)))  # the crop may end at the nipple
+    body = dilate(erode(coarse, 10 * per_mm), 10 * per_mm)
     return ~erode(body, SKIN_MM * per_mm)
 
 

@@ -43,7 +43,7 @@ def test_a_spur_adds_no_length_and_a_branch_does():
 
 
 def test_the_skin_line_is_no_artery_but_one_that_reaches_the_skin_is():
-    tissue, logits = np.zeros((600, 600), bool), np.full((600, 600), -9.0)
+    tissue, logits = np.zeros((600, 450), bool), np.full((600, 450), -9.0)
     tissue[:, :400] = tissue[260:340, 400:450] = True
     logits[200:400, 380:392] = 4
     assert trace(logits, tissue) == []
