@@ -32,9 +32,8 @@ _OPEN_LIMITS = [
         "which have no outlines."
     ),
     (
-        "The test images have been scored three times: the first time showed marks on the skin line, "
-        "and the rule against those came after. The figures on BAC-free images are therefore optimistic."
-    ),
+        "Thickened skin can be marked as BAC on strongly sharpened images. That is the mark on IM0135, not its cluster.",
+    "The test set has been scored three times. The rule on skin, and the weighing of wide arteries, came after the first.",
     "The BAC-free labels are model-labelled, and may miss faint cases.",
     (
         "The real images are 8-bit, nearly all CC, and mostly from one machine. Other vendors, "
