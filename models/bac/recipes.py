@@ -31,9 +31,11 @@ _OPEN_LIMITS = [
         "It has never been trained on real BAC. Its sensitivity on real arteries rests on two images, "
         "which have no outlines."
     ),
+    "Thickened skin can be marked as BAC on strongly sharpened images. That is the mark on IM0135, not its cluster.",
     (
-        "Thickened skin can be marked as BAC on strongly sharpened images. That is the mark on IM0135, not its cluster.",
-    "The test set has been scored three times. The rule on skin, and the weighing of wide arteries, came after the first.",
+        "The test set has been scored three times. "
+        "The rule on skin, and the weighing of wide arteries, came after the first."
+    ),
     "The BAC-free labels are model-labelled, and may miss faint cases.",
     (
         "The real images are 8-bit, nearly all CC, and mostly from one machine. Other vendors, "
