@@ -97,7 +97,7 @@ def _outline(coarse: Image, margin: float) -> Mask:
     rows = 1 + np.flatnonzero((np.abs(coarse - coarse[-1, -1]) > rounding).any(axis=1)).max(initial=-1)
     if not rows:
         raise UnusableImageError("the image is blank")
-    air = min(np.percentile(coarse[:rows, 0], 20), np.percentile(coarse[:rows, -1], 20))
+    air = np.percentile(coarse[:rows], 20, axis=0).min()  # in the darkest column: the last may be a paddle's edge
     span = np.percentile(coarse[:rows], 98) - air
     if span <= 8 * np.median(np.abs(np.diff(coarse, axis=0))) + rounding:
         raise UnusableImageError("the image is blank")

@@ -116,7 +116,7 @@ def test_cuda_that_is_not_there_is_explained():
 
 def test_out_of_gpu_memory_the_windows_shrink():
     def cramped(strip):
-        if strip.shape[2] > 200:
+        if strip.shape[2] > 256:
             raise torch.OutOfMemoryError
         return 2 * strip
 
