@@ -7,8 +7,6 @@ from torch.nn import functional
 
 from models.layers import convolution, halving, rare_head
 
-SIZE_MULTIPLE = 32
-
 
 class VesselNet(nn.Module):
     """A U-Net that computes nothing at full resolution, and spends the saving on about 25 mm of context."""

@@ -30,7 +30,9 @@ def test_length_does_not_depend_on_direction(angle):
 
 
 def test_a_wide_mark_is_trimmed_to_an_arterys_width():
-    mask = painted(traced(((100, 300), (500, 300), 50)), (600, 600))
+    vessels = traced(((100, 300), (500, 300), 50))
+    mask = painted(vessels, (600, 600))
+    assert painted(vessels, (600, 600), trimmed=False)[:, 300].sum() == 51, "its walls are still weighed"
     assert (mask[:, 300].sum(), mask[300].sum()) == (21, pytest.approx(445, abs=8))
 
 
