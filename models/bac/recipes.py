@@ -74,7 +74,9 @@ def train_on(run: Run, examples: Sequence[Example], data: str, credit: str = "",
         data += f"; fine-tuned from {start.name} {start.version}"
     else:
         network = ARCHITECTURES[run.architecture]()
-    schedule = Schedule(run.steps, run.seed, learning_rate=3e-4 if run.start else 2e-3)
+    # A site's few images would undo too much of what the model knows, at the rate that the open data bears.
+    rate = 2e-3 if not run.start else 1e-3 if cesm.is_in(run.data) else 3e-4
+    schedule = Schedule(run.steps, run.seed, learning_rate=rate)
     train_network(network, training, validation, schedule, run.runtime, run.folder("bac"))
     settings = tune(network, validation, run.runtime).model_dump()
     data += f". Thresholds were set on {len(validation)} images of other patients."

@@ -8,12 +8,11 @@ from pathlib import Path
 import torch
 from numpy.random import Generator
 
-from mammography.arrays import Array, Image, Mask
+from mammography.arrays import Array, Image
 from models.birads.detectors import CalcificationNet, MassNet
 from models.birads.losses import calcification_loss, mass_loss
 from models.birads.mass_samples import Coarse, Crops
 from models.birads.networks import FindingNet
-from models.contrast import fine_contrast
 from models.datasets import procedural
 from models.datasets.cesm import NOT_SUSPICIOUS, Cesm
 from models.datasets.examples import Example, Split, of_split
@@ -83,10 +82,10 @@ def _train_calcifications(
         frozen = runtime.freeze(network)
 
         @torch.inference_mode()
-        def suspicion(image: Image, tissue: Mask) -> Array:
-            return checked(frozen(runtime.batch(fine_contrast(image, tissue))))[0, 0]
+        def suspicion(contrast: Image) -> Array:
+            return checked(frozen(runtime.batch(contrast)))[0, 0]
 
-        return _sampler(Scenes(training, mine(suspicion, training, 30, rng)), arteries)
+        return _sampler(Scenes(training, mine(suspicion, training, rng)), arteries)
 
     for stage, arteries, plan in (("", 0.15, schedule), ("-benign", 0.6, _second_stage(schedule))):
         samplers = partial(with_hard_negatives, arteries), _sampler(Scenes(validation), arteries)

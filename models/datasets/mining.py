@@ -1,36 +1,70 @@
 """Hard negatives: the places in whole images where a network is most wrong."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.random import Generator
 
-from mammography.arrays import Array, Image, Mask
+from mammography.arrays import Array, Image
 from models.breast import PIXEL_MM
+from models.contrast import fine_contrast
 from models.datasets.examples import Example
 from models.imaging import dilate
+from models.simulation import skin
+from models.simulation.blending import SOFT_LINES, blend, pick, somewhere
+from models.simulation.canvas import Canvas
 from models.simulation.vendor import restyle
 
-Spot = tuple[Example, Array]  # and (x, y) in pixels
-
-_CELL = 96  # pixels; one spot a cell
+IMAGES = 30  # each round
+_LOOKALIKES_AN_IMAGE = 25
 _SPOTS_AN_IMAGE = 5
+_CELL = 96  # pixels; one spot a cell
+_REACH = 240  # pixels kept around a spot
 
 
-def mine(logits: Callable[[Image, Mask], Array], examples: Sequence[Example], count: int, rng: Generator) -> list[Spot]:
-    """`logits` may be coarser than the image. Labelled findings are no mistakes, and are left out."""
+@dataclass(frozen=True)
+class Spot:
+    example: Example
+    centre: Array  # (x, y) in pixels
+    # Most mistakes need one vendor's look, which another draw seldom repeats, so the very pixels are kept too.
+    seen: tuple[Array, ...]
+    centre_in_seen: Array
+
+
+def mine(logits: Callable[[Image], Array], examples: Sequence[Example], rng: Generator) -> list[Spot]:
+    """The worst first. `logits` takes fine contrast, and may be coarser. Labelled findings are no mistakes."""
     found: list[tuple[float, Spot]] = []
-    for index in rng.permutation(len(examples))[:count]:
-        image, tissue, mask = examples[index].arrays()
-        scores = logits(restyle(image.astype(np.float32), rng, PIXEL_MM), np.array(tissue))
+    for index in rng.permutation(len(examples))[:IMAGES]:
+        image, tissue, mask = (np.array(each) for each in examples[index].arrays())
+        image = image.astype(np.float32)
+        if rng.random() < 0.5:
+            image = blend(image, tissue, _lookalikes(tissue, rng), rng)
+        image = restyle(image, rng, PIXEL_MM)
+        scores = logits(fine_contrast(image, tissue))
         step = round(image.shape[0] / scores.shape[0])
         if mask.any():
             scores = np.where(dilate(mask, 15)[::step, ::step], -np.inf, scores)
-        cell = _CELL // step
-        padded = np.pad(scores, [(0, -side % cell) for side in scores.shape], constant_values=-np.inf)
-        peaks = padded.reshape(padded.shape[0] // cell, cell, -1, cell).max(axis=(1, 3))
-        for flat in np.argsort(peaks, axis=None)[-_SPOTS_AN_IMAGE:]:
-            row, column = np.unravel_index(flat, peaks.shape)
-            found.append((peaks[row, column], (examples[index], (np.array([column, row]) + 0.5) * _CELL)))
+        for peak, centre in _peaks(scores, _CELL // step):
+            left, top = corner = np.maximum(centre - _REACH, 0)
+            box = slice(top, centre[1] + _REACH), slice(left, centre[0] + _REACH)
+            seen = tuple(each[box].copy() for each in (image, tissue, mask))
+            found.append((peak, Spot(examples[index], centre, seen, centre - corner)))
     found.sort(key=lambda scored: -scored[0])
     return [spot for _, spot in found[: max(1, len(found) * 2 // 3)]]
+
+
+def _lookalikes(tissue: Array, rng: Generator) -> Canvas:
+    canvas = Canvas(tissue.shape, PIXEL_MM)
+    for _ in range(_LOOKALIKES_AN_IMAGE):
+        pick(rng, SOFT_LINES)(canvas, rng, somewhere(rng, tissue, PIXEL_MM))
+    if rng.random() < 0.3:
+        skin.thicken(canvas, rng, tissue)
+    return canvas
+
+
+def _peaks(scores: Array, cell: int) -> list[tuple[float, Array]]:
+    padded = np.pad(scores, [(0, -side % cell) for side in scores.shape], constant_values=-np.inf)
+    peaks = padded.reshape(padded.shape[0] // cell, cell, -1, cell).max(axis=(1, 3))
+    rows, columns = np.unravel_index(np.argsort(peaks, axis=None)[-_SPOTS_AN_IMAGE:], peaks.shape)
+    return [(peaks[at], np.array(at[::-1]) * _CELL + _CELL // 2) for at in zip(rows, columns, strict=True)]

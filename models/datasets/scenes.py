@@ -13,6 +13,7 @@ from models.datasets.examples import Example
 from models.datasets.mining import Spot
 from models.datasets.patches import cut
 from models.imaging import erode
+from models.simulation import skin
 from models.simulation.blending import (
     BENIGN_CALCIFICATIONS,
     LOOKALIKES,
@@ -21,7 +22,7 @@ from models.simulation.blending import (
     pick,
     somewhere,
 )
-from models.simulation.canvas import Canvas, log_uniform, one_of
+from models.simulation.canvas import Canvas, log_uniform, one_of, texture
 from models.simulation.vendor import restyle
 from models.simulation.vessels import Disease, artery
 
@@ -35,6 +36,8 @@ class Scenes:
 
     def draw(self, rng: Generator, *, arteries: float, suspicious: float, benign: float) -> tuple[Image, Canvas]:
         """A patch's fine contrast and its truth, given the chance of each kind of finding."""
+        if self.hard and rng.random() < 0.15:
+            return self._mistake(rng)
         image, tissue, labelled = self._background(rng)
         canvas, inner = Canvas(image.shape, PIXEL_MM), np.zeros_like(tissue)
         inner[40:-40, 40:-40] = tissue[40:-40, 40:-40]
@@ -49,6 +52,11 @@ class Scenes:
         ):
             if rng.random() < chance:
                 pick(rng, kinds)(canvas, rng, somewhere(rng, inner, PIXEL_MM))
+        if not tissue.all() and rng.random() < 0.3:
+            skin.thicken(canvas, rng, tissue)
+        if rng.random() < 0.25:  # soft tissue is seldom as even as a drawn tube
+            mottle = texture(rng, image.shape, log_uniform(rng, 0.2, 0.7) / PIXEL_MM)
+            canvas.soft *= 1 + np.float32(rng.uniform(0.05, 0.25)) * mottle
         image = blend(image, tissue, canvas, rng)
         if rng.random() < 0.75:
             image = restyle(image, rng, PIXEL_MM)
@@ -59,12 +67,27 @@ class Scenes:
             mask &= tissue
         return fine_contrast(image, tissue), canvas
 
+    def _hard_spot(self, rng: Generator) -> Spot:
+        """The worse a mistake, the more often."""
+        return self.hard[int(len(self.hard) * rng.random() ** 1.7)]
+
+    def _mistake(self, rng: Generator) -> tuple[Image, Canvas]:
+        spot = self._hard_spot(rng)
+        image, tissue, labelled = _cut(spot.seen, spot.centre_in_seen + rng.normal(0, 25, 2), rng)
+        canvas = Canvas(image.shape, PIXEL_MM)
+        canvas.bac |= labelled & tissue
+        return fine_contrast(image, tissue), canvas
+
     def _background(self, rng: Generator) -> tuple[Array, ...]:
-        if self.hard and rng.random() < 0.3:
-            example, centre = one_of(rng, self.hard)
-            arrays, centre = example.arrays(), centre + rng.normal(0, 20, 2)
+        if self.hard and rng.random() < 0.2:
+            spot = self._hard_spot(rng)
+            arrays, centre = spot.example.arrays(), spot.centre + rng.normal(0, 20, 2)
         else:
             arrays = one_of(rng, self.examples).arrays()
             on_label = rng.random() < 0.5 and arrays[2][::8, ::8].any()
             centre = somewhere(rng, arrays[2 if on_label else 1], 1.0)
-        return cut(arrays, centre, PATCH, rng, 1.0 if rng.random() < 0.5 else log_uniform(rng, 0.6, 1.3))
+        return _cut(arrays, centre, rng)
+
+
+def _cut(arrays: tuple[Array, ...], centre: Array, rng: Generator) -> tuple[Array, ...]:
+    return cut(arrays, centre, PATCH, rng, 1.0 if rng.random() < 0.5 else log_uniform(rng, 0.6, 1.3))

@@ -23,10 +23,14 @@ BENIGN_CALCIFICATIONS: dict[Finding, float] = {
     calcifications.coarse: 1,
     devices.clips: 0.5,
 }
-LOOKALIKES: dict[Finding, float] = {
+SOFT_LINES: dict[Finding, float] = {
     vessels.ligaments: 5,
+    vessels.clear_artery: 2,
     vessels.vein: 2,
     vessels.skin_fold: 1.2,
+    vessels.scar: 0.6,
+}
+LOOKALIKES: dict[Finding, float] = SOFT_LINES | {
     devices.scar_wire: 0.6,
     devices.marker: 0.5,
     devices.implant: 0.3,

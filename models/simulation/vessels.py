@@ -131,6 +131,10 @@ def _calcify(canvas: Canvas, rng: Generator, path: Course, disease: Disease) -> 
     canvas.deposit(canvas.arterial, points, wall * STEP_MM * girth / around)
 
 
+def clear_artery(canvas: Canvas, rng: Generator, middle: Array) -> None:
+    artery(canvas, rng, middle, rng.uniform(0, 7), rng.uniform(25, 60), None)
+
+
 def vein(canvas: Canvas, rng: Generator, middle: Array) -> None:
     path = course(
         rng, middle, rng.uniform(0, 7), rng.uniform(30, 70), log_uniform(rng, 0.4, 1.8), rng.uniform(0.1, 0.6)
@@ -157,3 +161,10 @@ def skin_fold(canvas: Canvas, rng: Generator, middle: Array) -> None:
     tube(canvas, path, canvas.soft, rng.uniform(0.7, 2.5) * fade)
     beside = path.points + direction(path.heading + np.pi / 2) * path.radius[:, None] * 1.3
     tube(canvas, replace(path, points=beside, radius=path.radius * 0.5), canvas.soft, -rng.uniform(0.5, 4) * fade)
+
+
+def scar(canvas: Canvas, rng: Generator, middle: Array) -> None:
+    """A band so dense that it saturates. Sharpening then lifts its two edges, like an artery's walls."""
+    path = course(rng, middle, rng.uniform(0, 7), rng.uniform(12, 45), log_uniform(rng, 0.4, 1.6), 0.25)
+    count = len(path.points)
+    tube(canvas, path, canvas.soft, log_uniform(rng, 1.5, 9) * tapered(count) * np.exp(0.3 * wander(rng, count, 3)))
