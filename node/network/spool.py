@@ -2,16 +2,21 @@
 
 import contextlib
 import errno
+import fcntl
 import hashlib
+import mmap
+import os
 import uuid
+from io import FileIO
 from pathlib import Path
-from typing import BinaryIO
 
 from node.config import Limits
 from node.store import Store
 
 _MB = 1_000_000
 _CHECK_EVERY = 64 * _MB
+_BLOCK = 1 << 20
+_META_WRITES = 3  # the preamble, the prefix and the file meta: pynetdicom's own, and no part of the content
 
 
 class Spool:
@@ -27,38 +32,52 @@ class Spool:
         self.size = 0
         self.refusal: str | None = None
         self._store, self._limits = store, limits
-        self._stream: BinaryIO | None = None
+        self._stream: FileIO | None = None
+        self._block, self._filled = memoryview(mmap.mmap(-1, _BLOCK, mmap.MAP_PRIVATE)), 0  # aligned, as direct writes need
         self._hash = hashlib.sha256()
-        self._checked_to = 0
-        self._meta_writes = (
-            3  # the preamble, the prefix and the file meta: pynetdicom's own, and no part of the content
-        )
+        self._writes = self._meta_size = self._written = self._checked_to = 0
 
     def write(self, data: bytes) -> int:
-        if not self.refusal:
-            try:
-                self._write(data)
-            except OSError as error:
-                self.refusal = error.strerror or "the object could not be written"
-                self.discard()
+        self._writes += 1
+        self.size += len(data)
+        if self._writes <= _META_WRITES:
+            self._meta_size = self.size
+        rest = memoryview(data)
+        while rest and not self.refusal:
+            count = min(len(rest), _BLOCK - self._filled)
+            self._block[self._filled : self._filled + count] = rest[:count]
+            self._filled, rest = self._filled + count, rest[count:]
+            if self._filled == _BLOCK:
+                self.write_out()
         return len(data)
 
-    def _write(self, data: bytes) -> None:
-        self.size += len(data)
+    def write_out(self) -> None:
+        """What has gathered. Call it once more when the whole object has arrived."""
+        gathered, self._filled = self._block[: self._filled], 0
+        if self.refusal:
+            return
+        try:
+            self._check_limits()
+            self._hash.update(gathered[max(0, self._meta_size - self._written) :])
+            self._written += len(gathered)
+            self._stream = self._stream or FileIO(self.path, "x")
+            while gathered:
+                # The object must reach the disk before it is acknowledged, so copying it into the page cache on the
+                # way only costs time. Direct writes take whole blocks, and some file systems have none.
+                with contextlib.suppress(OSError):
+                    fcntl.fcntl(self._stream, fcntl.F_SETFL, os.O_DIRECT if len(gathered) == _BLOCK else 0)
+                gathered = gathered[self._stream.write(gathered) :]
+        except OSError as error:
+            self.refusal = error.strerror or "the object could not be written"
+            self.discard()
+
+    def _check_limits(self) -> None:
         if self.size > self._limits.max_object_mb * _MB:
             raise OSError(errno.EFBIG, f"larger than limits.max_object_mb ({self._limits.max_object_mb})")
         if self.size > self._checked_to:
             if self._store.free_bytes() < self._limits.min_free_mb * _MB + _CHECK_EVERY:
                 raise OSError(errno.ENOSPC, "the node's disk is nearly full")
             self._checked_to += _CHECK_EVERY
-        self._stream = self._stream or self.path.open("xb", buffering=0)
-        rest = memoryview(data)
-        while rest:
-            rest = rest[self._stream.write(rest) :]
-        if self._meta_writes:
-            self._meta_writes -= 1
-        else:
-            self._hash.update(data)
 
     @property
     def digest(self) -> str:
@@ -71,7 +90,7 @@ class Spool:
         raise NotImplementedError  # pydicom wants the method to exist, and does not call it
 
     def flush(self) -> None:
-        """Nothing is buffered."""
+        """pynetdicom calls this after every fragment, which is too often to act on."""
 
     def close(self) -> None:
         if self._stream:

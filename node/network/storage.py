@@ -40,6 +40,7 @@ class Storage:
         try:
             if "store" not in session.peer.allow:
                 return self._refuse(session, NOT_AUTHORISED, "its entry under `peers` does not allow store")
+            spool.write_out()
             if spool.refusal:
                 return self._refuse(session, OUT_OF_RESOURCES, spool.refusal)
             self._keep(spool, session)

@@ -2,7 +2,6 @@
 
 import socket
 import ssl
-from functools import partial
 from typing import Any
 
 from pynetdicom import AE, Association
@@ -11,9 +10,9 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 from mammography import __version__
 from node.config import Tls
 from node.logs import log
+from node.network.reading import BufferedSocket
 
 MAX_PDU = 4 << 20
-LARGEST_READ = 64 << 20  # for senders that overrun the agreed length
 CONNECT_SECONDS = 10
 NETWORK_SECONDS = 120
 
@@ -37,25 +36,13 @@ def tls_context(tls: Tls, *, server: bool) -> ssl.SSLContext:
     return context
 
 
-def _receive(connection: socket.socket, size: int) -> bytearray:
-    if size > LARGEST_READ:
-        raise ConnectionError("the PDU is too long")
-    buffer, filled = bytearray(size), 0
-    with memoryview(buffer) as view:
-        while filled < size and (count := connection.recv_into(view[filled:])):
-            filled += count
-    # Senders that write a PDU in pieces wait on our acknowledgements, which the kernel would delay by 40 ms.
-    connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
-    return buffer if filled == size else buffer[:filled]
-
-
 def tune(association: Association) -> None:
     """pynetdicom reads 4 KB at a time, without a time limit, and leaves Nagle's algorithm on."""
     wrapper = association.dul.socket
     assert wrapper and wrapper.socket
     wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     wrapper.socket.settimeout(NETWORK_SECONDS)
-    wrapper.recv = partial(_receive, wrapper.socket)  # type: ignore[method-assign]
+    wrapper.__class__ = BufferedSocket  # pynetdicom has no way to name the class that it makes
 
 
 class Server(ThreadedAssociationServer):

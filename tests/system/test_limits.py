@@ -1,10 +1,13 @@
 """The receiver under bad and excessive input, with no workers."""
 
+import hashlib
+import random
 import socket
 import struct
 import time
 from collections import Counter
 from io import BytesIO
+from itertools import pairwise
 
 import pytest
 from pydicom import dcmread, uid
@@ -50,6 +53,14 @@ def store(node, dataset):
         association.release()
 
 
+def fragments(dataset, size):
+    request, message = C_STORE(), C_STORE_RQ()
+    request.MessageID, request.Priority, request.DataSet = 2, 0, BytesIO(encode(dataset, False, True))
+    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = dataset.SOPClassUID, dataset.SOPInstanceUID
+    message.primitive_to_message(request)
+    return list(message.encode_msg(1, size))
+
+
 def incoming(node):
     return list(node.site.config.data_dir.glob("incoming/*/*"))
 
@@ -62,6 +73,32 @@ def test_a_volume_is_stored_without_being_read_into_memory_and_a_larger_one_is_r
     assert "max_object_mb" in receiver.log
     assert memory_mb(receiver.pid, "VmHWM") - before < 60
     assert incoming(receiver) == []
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_objects_are_stored_byte_for_byte_however_they_are_cut_up(receiver, seed):
+    """Fragments of any size, several to a PDU, in any TCP segments, and the next object without waiting."""
+    rng, stream, sent = random.Random(seed), b"", {}
+    for _ in range(2):
+        dataset = image(SOPInstanceUID=uid.generate_uid(), PixelData=rng.randbytes(2 * rng.randrange(1, 1_300_000)))
+        sent[dataset.SOPInstanceUID] = encode(dataset, False, True)
+        pieces = fragments(dataset, rng.choice([1000, 16384, 131072, 3 << 20]))
+        while pieces:
+            first = pieces.pop(0)
+            if pieces and rng.random() < 0.2:
+                first.presentation_data_value_list.extend(pieces.pop(0).presentation_data_value_list)
+            stream += P_DATA_TF(first).encode()
+    association = associate(receiver)
+    cuts = [0, *sorted(rng.sample(range(len(stream)), 50)), len(stream)]
+    for start, stop in pairwise(cuts):
+        association.dul.socket.send(stream[start:stop])
+    query = select(objects).where(objects.c.sop_instance_uid.in_(sent))
+    until(lambda: len(receiver.rows(query)) == 2, "both objects")
+    association.release()
+    for row in receiver.rows(query):
+        stored, content = receiver.site.store.path(row.path).read_bytes(), sent[row.sop_instance_uid]
+        assert stored[144 + int.from_bytes(stored[140:144], "little") :] == content
+        assert (row.size, row.digest) == (len(stored), hashlib.sha256(content).hexdigest())
 
 
 def test_a_full_disk_answers_a700_before_it_is_full(tmp_path):
@@ -117,15 +154,10 @@ def test_bare_connections_take_no_place_and_the_limit_refuses_quickly(receiver):
 
 
 def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing(receiver, study, tmp_path):
-
     study_uid, paths = copy_study(study[:2], tmp_path)
     association = associate(receiver)
     assert association.send_c_store(paths[0]).Status == 0
-    request, message, second = C_STORE(), C_STORE_RQ(), dcmread(paths[1])
-    request.MessageID, request.Priority, request.DataSet = 2, 0, BytesIO(encode(second, False, True))
-    request.AffectedSOPClassUID, request.AffectedSOPInstanceUID = second.SOPClassUID, second.SOPInstanceUID
-    message.primitive_to_message(request)
-    for fragment in list(message.encode_msg(1, 16384))[:5]:
+    for fragment in fragments(dcmread(paths[1]), 16384)[:80]:
         association.dul.socket.send(P_DATA_TF(fragment).encode())
     first_hold = receiver.study(study_uid).busy_until
     until(
@@ -139,7 +171,6 @@ def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing
 
 
 def test_a_long_find_can_be_cancelled(receiver):
-
     fill(receiver.site, 1500)
     association = associate(receiver, build_context(STUDY_ROOT[0]), title="VIEWER")
     statuses = Counter()
