@@ -13,9 +13,10 @@ from models.imaging import blur, blur_within, bounds, dilate, erode, resample, r
 PIXEL_MM = 0.1
 OUTLINE_PIXEL_MM = 0.8
 SMALLEST_BREAST_MM2 = 1000
-# Shares of the image's range. Processed fat can be barely brighter than air; raw air is uneven with scatter.
+# Shares of the image's range. Processed fat can be barely brighter than air; raw air is uneven with scatter
+# and the heel effect, while raw tissue stands clear of it within a fraction of a millimetre.
 AIR_MARGIN = 0.012
-RAW_AIR_MARGIN = 0.035
+RAW_AIR_MARGIN = 0.1
 
 
 @dataclass(frozen=True)

@@ -88,9 +88,10 @@ class Densitometer:
             inside = dilate(marks, MARGIN_MM / pixel_mm)
             patch = brightness[box] - np.median(brightness[box][marks])
             background = _interpolated(patch, inside, pixel_mm)
-            measured = self.excess_mg((patch - background)[inside])
-            total += measured - min(_soft_tissue_mg(marks, pixel_mm), MOST_SOFT_SHARE * max(measured, 0))
-        return max(total, 0.0)
+            # A mark that is darker than its surroundings holds no calcium, and must not cancel another's.
+            measured = max(self.excess_mg((patch - background)[inside]), 0.0)
+            total += measured - min(_soft_tissue_mg(marks, pixel_mm), MOST_SOFT_SHARE * measured)
+        return total
 
     def excess_mg(self, excess: Array) -> float:
         """From pixels' brightness above their background. The sum is signed: clipping would turn noise into mass."""

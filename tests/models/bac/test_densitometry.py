@@ -10,6 +10,7 @@ from mammography.header import Kind, read_header
 from mammography.pixels import read_brightness
 from models.bac.densitometry import Densitometer, coefficient
 from models.bac.phantom import calibrate
+from models.breast import find_breast
 from models.pipeline import Pipeline
 from models.simulation.anatomy import Anatomy
 from models.simulation.canvas import Canvas
@@ -72,6 +73,23 @@ def test_noise_is_not_mass(tmp_path):
     header, mask = read_header(path), np.zeros((300, 300), bool)
     mask[140:152, 20:280] = True
     assert Densitometer.for_image(header, ()).mass_mg(read_brightness(path, header), mask) < 0.1
+
+
+def test_a_mark_on_a_dark_line_does_not_cancel_an_artery():
+    brightness, mask = np.zeros((300, 300), np.float32), np.zeros((300, 300), bool)
+    brightness[50:60, 20:280], mask[50:60, 20:280] = 0.1, True
+    densitometer = Densitometer(5.0, (0.1, 0.1))
+    alone = densitometer.mass_mg(brightness, mask)
+    brightness[200:210, 20:280], mask[200:210, 20:280] = -0.3, True
+    assert densitometer.mass_mg(brightness, mask) == alone > 4
+
+
+def test_uneven_air_in_a_raw_image_is_not_tissue(paired_study):
+    header = read_header(paired_study[1])
+    brightness = read_brightness(paired_study[1], header)
+    heel = np.linspace(0, 0.2, brightness.shape[0], dtype=np.float32)[:, None]
+    even, uneven = (find_breast(each, header.spacing_mm, raw=True) for each in (brightness, brightness + heel))
+    assert uneven.tissue.sum() == pytest.approx(even.tissue.sum(), rel=0.02)
 
 
 @pytest.fixture(scope="module")
