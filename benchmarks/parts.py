@@ -83,8 +83,9 @@ def decoding(folder: Path) -> Iterator[str]:
         if not plugins:
             yield f"{name}: {ours:.3f} s; pydicom has no plug-in for it here: pip install python-gdcm"
             continue
-        theirs = best_of(3, partial(pixel_array, dataset, decoding_plugin=plugins[0]))
-        yield f"{name}: {ours:.3f} s; pydicom with {plugins[0]} {theirs:.3f} s; {theirs / ours:.1f}x"
+        theirs = {plugin: best_of(3, partial(pixel_array, dataset, decoding_plugin=plugin)) for plugin in plugins}
+        others = "; ".join(f"{plugin} {seconds:.3f} s, {seconds / ours:.1f}x" for plugin, seconds in theirs.items())
+        yield f"{name}: {ours:.3f} s; pydicom with {others}"
 
 
 @torch.inference_mode()

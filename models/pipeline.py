@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -84,12 +84,17 @@ class Pipeline:
         }
         ranked = candidates(headers)
         read = partial(self._read_best, files=files, images=images, watch=watch)
+        order = sorted(
+            ranked, key=lambda position: position[1] != "MLO"
+        )  # the larger first, so the threads end together
         try:
-            found = [each.result() for each in _finished([self._pool.submit(read, each) for each in ranked.values()])]
+            futures = {position: self._pool.submit(read, ranked[position]) for position in order}
+            wait(futures.values())  # so that one view's error does not leave the others running
+            found = {position: future.result() for position, future in futures.items()}
         except torch.OutOfMemoryError:  # smaller windows did not help, so the views take turns
             torch.cuda.empty_cache()
-            found = list(map(read, ranked.values()))
-        readings = {position: reading for position, reading in zip(ranked, found, strict=True) if reading}
+            found = {position: read(choices) for position, choices in ranked.items()}
+        readings = {position: reading for position in ranked if (reading := found[position])}
         study = headers[0].study_instance_uid
         findings = Findings(study_instance_uid=study, images=list(images.values()), models=self.models)
         if not readings:
@@ -187,12 +192,6 @@ class Pipeline:
             return birads
         name = max(attentions, key=lambda each: attentions[each].cells.max())
         return birads.model_copy(update={"region": _mark_region(views[name], attentions[name])})
-
-
-def _finished(futures: list[Future[_Reading | None]]) -> list[Future[_Reading | None]]:
-    """So that one view's error does not leave the others running."""
-    wait(futures)
-    return futures
 
 
 def _picture(breast: Breast, marks: Mask) -> Picture:

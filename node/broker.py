@@ -33,12 +33,12 @@ def celery_app(config: Config) -> Any:
     options: dict[str, Any] = {"socket_connect_timeout": 3, "socket_timeout": 10, "health_check_interval": 10}
     if config.broker == EMBEDDED:
         # The transport's readers can catch a file half written. So each process keeps its routing table to itself,
-        # and messages are written to one folder and then moved to the one that is read.
+        # and writes messages to a folder of its own before it moves them to the one that is read.
         options = {
             "data_folder_in": str(_folder(config, "ready")),
-            "data_folder_out": str(_folder(config, "written")),
+            "data_folder_out": tempfile.mkdtemp(dir=_folder(config, "written")),
             "control_folder": tempfile.mkdtemp(dir=_folder(config, "control")),
-            "polling_interval": 0.02,
+            "polling_interval": 0.01,
         }
     app.conf.update(
         broker_url="filesystem://localhost" if config.broker == EMBEDDED else config.broker,
@@ -66,5 +66,5 @@ class Waker:
                 task_name(queue), queue=str(queue), expires=WAKE_EXPIRES_SECONDS, connection=connection, retry=False
             )
         if self._config.broker == EMBEDDED:
-            for message in _folder(self._config, "written").iterdir():
+            for message in Path(self._app.conf.broker_transport_options["data_folder_out"]).iterdir():
                 message.rename(_folder(self._config, "ready") / message.name)

@@ -10,10 +10,11 @@ _RECOVERED_AFTER = 50  # rounds, since a failing call is not made in every one
 class Routine(threading.Thread):
     """Does something again and again, through outages of the ledger or the broker, each of which it logs once."""
 
-    def __init__(self, name: str, action: Callable[[], object], seconds: float) -> None:
+    def __init__(self, name: str, action: Callable[[], object], seconds: float | None) -> None:
+        """With no `seconds`, it waits to be nudged."""
         super().__init__(name=name, daemon=True)
         self._action, self._seconds = action, seconds
-        self._stopping = threading.Event()
+        self._stopping, self._nudged = threading.Event(), threading.Event()
 
     def run(self) -> None:
         last_problem, good_rounds = None, 0
@@ -27,8 +28,14 @@ class Routine(threading.Thread):
                 self._stopping.wait(_AFTER_ERROR_SECONDS)
             else:
                 good_rounds += 1
-                self._stopping.wait(self._seconds)
+                if self._nudged.wait(self._seconds):
+                    self._nudged.clear()
+
+    def nudge(self) -> None:
+        """Have the next round now."""
+        self._nudged.set()
 
     def stop(self) -> None:
         self._stopping.set()
+        self.nudge()
         self.join(5)

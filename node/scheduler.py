@@ -10,6 +10,7 @@ from node.broker import Waker
 from node.ledger import intake, leases, roster
 from node.ledger.roster import Queue
 from node.ledger.schema import deliveries, studies
+from node.routine import Routine
 from node.site import Site
 
 TICK_SECONDS = 0.05
@@ -23,8 +24,11 @@ class Scheduler:
         self._kept_at = 0.0
         self._team: set[str] = set()
         self._woken_at = dict.fromkeys(Queue, 0.0)
+        # Apart, so that studies still move on while the broker is down.
+        self._waking = Routine("Waking workers through the broker", self._wake, TICK_SECONDS)
+        self.routines = Routine("Scheduling", self._advance, TICK_SECONDS), self._waking
 
-    def advance(self) -> None:
+    def _advance(self) -> None:
         ledger, busy = self._site.ledger, self._in_transfer()
         if busy and time.monotonic() - self._kept_at > intake.BUSY_SECONDS / 4:
             with ledger.write() as connection:
@@ -36,6 +40,7 @@ class Scheduler:
         if complete:
             with ledger.write() as connection:
                 intake.queue_complete(connection)
+            self._waking.nudge()
         if any(dropped):
             with ledger.write() as connection:
                 leases.sweep(connection)
@@ -44,7 +49,7 @@ class Scheduler:
     def _waker(self) -> Waker:
         return Waker(self._site.config)
 
-    def wake(self) -> None:
+    def _wake(self) -> None:
         now = time.time()
         with self._site.ledger.read() as connection:
             due = {queue: roster.due_since(connection, queue) for queue in Queue}

@@ -14,7 +14,7 @@ from node.config import EMBEDDED, Config
 from node.logs import log
 from node.network.listener import Listener
 from node.routine import Routine
-from node.scheduler import TICK_SECONDS, Scheduler
+from node.scheduler import Scheduler
 from node.site import Site, StartError
 from node.supervisor import Supervisor
 
@@ -31,13 +31,11 @@ def serve(site: Site, config_path: Path) -> None:
         parts.callback(supervisor.stop)
         listener = Listener(site)
         parts.callback(listener.stop)
-        scheduler = Scheduler(site, listener.sessions.in_transfer)
-        routines = [
-            Routine("Scheduling", scheduler.advance, TICK_SECONDS),
-            Routine("Waking workers through the broker", scheduler.wake, TICK_SECONDS),
-        ]
-        routines.append(Routine("Watching the workers", supervisor.watch, Supervisor.ROUND_SECONDS))
-        routines.append(Routine("Retention", partial(retention.apply, site), retention.ROUND_SECONDS))
+        routines = (
+            *Scheduler(site, listener.sessions.in_transfer).routines,
+            Routine("Watching the workers", supervisor.watch, Supervisor.ROUND_SECONDS),
+            Routine("Retention", partial(retention.apply, site), retention.ROUND_SECONDS),
+        )
         for routine in routines:
             routine.start()
             parts.callback(routine.stop)

@@ -35,7 +35,7 @@ def outcome(path, *, report):
         return "unreadable"
     assert Header.model_validate_json(header.model_dump_json()) == header
     if report:
-        build_outputs(Context(failed_analysis([header], "a test"), [header]))
+        list(build_outputs(Context(failed_analysis([header], "a test"), [header])))
     if header.reason:
         return "unsuitable"
     try:

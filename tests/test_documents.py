@@ -46,7 +46,7 @@ def test_the_stated_services_and_syntaxes():
 def test_the_stated_outputs(pipeline, study):
     files = open_study(study[:1])
     made = {
-        (output.kind, output.reference.sop_class_uid)
+        (output.kind, output.header.sop_class_uid)
         for output in build_outputs(Context(pipeline.analyse(files), list(files)))
     }
     assert set(re.findall(r"`(\w+)` \|.*\| ([\d.]+) \|", SECTIONS["Created"])) == made

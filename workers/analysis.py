@@ -3,13 +3,14 @@
 import hashlib
 import json
 from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatch
 from pathlib import Path
 
 from mammography.findings import Analysis, Findings, failed_analysis
-from mammography.header import Header, read_header
+from mammography.header import Header
 from mammography.reports import OutputKind
-from mammography.reports.build import build_outputs
+from mammography.reports.build import Output, build_outputs
 from mammography.reports.context import Context, Reference
 from mammography.reports.gallery import pack
 from mammography.selection import DISAGREEMENT, REJECTED, after_rejections, not_screening, patients_disagree, set_aside
@@ -84,8 +85,7 @@ def _run(site: Site, job: Job, analyser: Analyser, device: str) -> None:
                 )
             return
         with watch("report"):
-            outputs = _stored_outputs(site, context)
-            pictures = site.store.write(pack(context), ".zip") if analysis.pictures else None
+            outputs, pictures = _stored_outputs(site, context)
     revision = analyses.Revision(analysis.findings, fingerprint, outputs, pictures, device, watch.seconds)
     try:
         with site.ledger.write() as connection:
@@ -148,10 +148,13 @@ def _fingerprint(job: Job, context: Context) -> str:
     return hashlib.sha256(json.dumps(basis).encode()).hexdigest()
 
 
-def _stored_outputs(site: Site, context: Context) -> list[tuple[OutputKind, StoredFile]]:
-    stored = []
-    for output in build_outputs(context):
-        path = site.store.write(output.content)
-        digest = hashlib.sha256(output.content).hexdigest()
-        stored.append((output.kind, StoredFile(read_header(site.store.path(path)), path, digest, len(output.content))))
-    return stored
+def _stored_outputs(site: Site, context: Context) -> tuple[list[tuple[OutputKind, StoredFile]], str | None]:
+    """And the console's pictures. Compressing, hashing and syncing go on while the next output is built."""
+
+    def stored(output: Output) -> tuple[OutputKind, StoredFile]:
+        path, digest = site.store.write(output.content), hashlib.sha256(output.content).hexdigest()
+        return output.kind, StoredFile(output.header, path, digest, len(output.content))
+
+    with ThreadPoolExecutor(4) as pool:
+        pictures = pool.submit(lambda: site.store.write(pack(context), ".zip") if context.analysis.pictures else None)
+        return list(pool.map(stored, build_outputs(context))), pictures.result()

@@ -51,7 +51,7 @@ def analyse_study(pipeline: Pipeline, study: Study, folder: Path, report: Birads
         except Exception as error:
             log.exception("Study %s: the analysis raised an error", folder.name)
             analysis = failed_analysis(headers, f"an internal error ({describe(error)})", pipeline.models)
-        outputs = build_outputs(Context(analysis, headers, report))
+        outputs = list(build_outputs(Context(analysis, headers, report)))
     folder.mkdir(exist_ok=True)
     for earlier in [
         path for kind in OutputKind for name in (kind, f"{kind}_[LR]-*") for path in folder.glob(f"{name}.dcm")

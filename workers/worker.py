@@ -1,6 +1,7 @@
 """A Celery worker. It runs jobs in its own process, with no fork, so CUDA starts once and the models stay loaded."""
 
 import contextlib
+import gc
 import threading
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from celery import signals
 from sqlalchemy.exc import SQLAlchemyError
 
 from mammography.findings import Model
-from node.broker import celery_app, task_name
+from node.broker import Waker, celery_app, task_name
 from node.ledger import roster
 from node.ledger.leases import HEARTBEAT_SECONDS
 from node.ledger.roster import Queue
@@ -30,9 +31,11 @@ class Worker:
         analyser, device, models = _load(site) if Queue.ANALYSE in queues else (None, "", [])
         self._heartbeat = heartbeat = Heartbeat(site, queues, device, models)
         self._jobs: dict[Queue, list[Callable[[], bool]]] = {
-            Queue.ANALYSE: [partial(analyse_next, site, heartbeat, analyser, device)],
+            Queue.ANALYSE: [partial(self._analyse, analyser, device)],
             Queue.DELIVER: [partial(analyse_next, site, heartbeat, None), partial(deliver_next, site, heartbeat)],
         }
+        # The node would wake a deliverer too, but only at its next look at the ledger.
+        self._passing_on = Routine("Waking a deliverer", partial(Waker(site.config).wake, Queue.DELIVER), None)
         self._working = threading.Lock()
         self._idle_since = time.time()
         self._stopping = False
@@ -49,10 +52,13 @@ class Worker:
             Routine("The heartbeat", self._heartbeat.beat, HEARTBEAT_SECONDS),
             Routine("Looking for work", self._look, 2),
         ]
+        if Queue.DELIVER not in self._queues:
+            routines.append(self._passing_on)
         for routine in routines:
             routine.start()
         signals.setup_logging.connect(self._keep_logging)
         signals.worker_shutting_down.connect(self._stop)
+        gc.freeze()  # a full collection would otherwise walk every library's objects, for 0.3 s in mid-study
         quiet = dict.fromkeys(("without_gossip", "without_mingle", "without_heartbeat", "quiet"), True)
         try:
             app.Worker(
@@ -64,6 +70,11 @@ class Worker:
                 routine.stop()
             with contextlib.suppress(SQLAlchemyError), self._site.ledger.write() as connection:
                 roster.leave(connection, self._heartbeat.name)
+
+    def _analyse(self, analyser: Analyser | None, device: str) -> bool:
+        if worked := analyse_next(self._site, self._heartbeat, analyser, device):
+            self._passing_on.nudge()
+        return worked
 
     def _keep_logging(self, **_: object) -> None:
         """With a receiver for this signal, Celery leaves logging as it is."""

@@ -1,11 +1,13 @@
+from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO
 
 from pydicom import Dataset
 
+from mammography.header import Header, parse_header
 from mammography.reports import OutputKind
 from mammography.reports.cad_sr import cad_sr
-from mammography.reports.context import Context, Reference
+from mammography.reports.context import Context
 from mammography.reports.measurement_sr import measurement_sr
 from mammography.reports.seg import seg
 from mammography.reports.summary import summary
@@ -15,24 +17,24 @@ from mammography.reports.summary import summary
 class Output:
     kind: OutputKind
     name: str  # unique within a revision
-    reference: Reference
+    header: Header
     content: bytes
 
 
-def build_outputs(context: Context) -> list[Output]:
-    """None for a study with no mammogram."""
+def build_outputs(context: Context) -> Iterator[Output]:
+    """Each object comes before those that refer to it. A study with no mammogram has none."""
     if not context.sources:
-        return []
-    segmentations = {uid: seg(context, context.header(uid), mask) for uid, mask in context.analysis.masks.items()}
-    return [
-        *(_encoded(OutputKind.SEG, each, f"_{context.header(uid).label}") for uid, each in segmentations.items()),
-        _encoded(OutputKind.MEASUREMENT_SR, measurement_sr(context, segmentations)),
-        _encoded(OutputKind.CAD_SR, cad_sr(context)),
-        _encoded(OutputKind.SUMMARY, summary(context)),
-    ]
+        return
+    yield _encoded(OutputKind.SUMMARY, summary(context))
+    segmentations = {}
+    for uid, mask in context.analysis.masks.items():
+        segmentations[uid] = seg(context, context.header(uid), mask)
+        yield _encoded(OutputKind.SEG, segmentations[uid], f"_{context.header(uid).label}")
+    yield _encoded(OutputKind.MEASUREMENT_SR, measurement_sr(context, segmentations))
+    yield _encoded(OutputKind.CAD_SR, cad_sr(context))
 
 
 def _encoded(kind: OutputKind, dataset: Dataset, suffix: str = "") -> Output:
     buffer = BytesIO()
     dataset.save_as(buffer, enforce_file_format=True)
-    return Output(kind, f"{kind}{suffix}", Reference.to(dataset), buffer.getvalue())
+    return Output(kind, f"{kind}{suffix}", parse_header(dataset), buffer.getvalue())

@@ -4,9 +4,14 @@ highdicom has no Mammography CAD SR and refuses by-reference items, so both repo
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from io import BytesIO
 
 from pydicom import Dataset
+from pydicom.charset import convert_encodings, default_encoding
+from pydicom.dataelem import RawDataElement
+from pydicom.filereader import data_element_generator
 
 from mammography import PRODUCT, __version__, codes
 from mammography.codes import Code
@@ -26,13 +31,31 @@ SELECTED = "SELECTED FROM"
 Items = Sequence[Dataset]
 
 
-def _content(relationship: str, value_type: str, name: Code | None, children: Items, **value: object) -> Dataset:
-    content = item(RelationshipType=relationship, ValueType=value_type, **value)
-    if name:
-        content.ConceptNameCodeSequence = [name.item()]
+@cache
+def _coded(keyword: str, concept: Code) -> RawDataElement:
+    """Codes are half of a report, and nearly all repeat, so each is encoded once."""
+    buffer = BytesIO()
+    item(**{keyword: [concept.item()]}).save_as(buffer, implicit_vr=False, little_endian=True)
+    (element,) = data_element_generator(BytesIO(buffer.getvalue()), False, True)
+    assert isinstance(element, RawDataElement)
+    return element
+
+
+def _with_codes(concepts: Mapping[str, Code | None], **attributes: object) -> Dataset:
+    coded = (_coded(keyword, concept) for keyword, concept in concepts.items() if concept)
+    dataset = Dataset({element.tag: element for element in coded})
+    dataset.set_original_encoding(False, True, default_encoding)  # or pydicom decodes them, to encode them again
+    assign(dataset, **attributes)
+    return dataset
+
+
+def _content(
+    relationship: str, value_type: str, name: Code | None, children: Items, concept: Code | None = None, **value: object
+) -> Dataset:
     if children:
-        content.ContentSequence = list(children)
-    return content
+        value["ContentSequence"] = list(children)
+    concepts = {"ConceptNameCodeSequence": name, "ConceptCodeSequence": concept}
+    return _with_codes(concepts, RelationshipType=relationship, ValueType=value_type, **value)
 
 
 def container(relationship: str, name: Code, children: Items, template: str | None = None) -> Dataset:
@@ -43,7 +66,7 @@ def container(relationship: str, name: Code, children: Items, template: str | No
 
 
 def code(relationship: str, name: Code, value: Code, children: Items = ()) -> Dataset:
-    return _content(relationship, "CODE", name, children, ConceptCodeSequence=[value.item()])
+    return _content(relationship, "CODE", name, children, value)
 
 
 def text(relationship: str, name: Code, value: str) -> Dataset:
@@ -55,7 +78,7 @@ def uid(relationship: str, name: Code, value: str) -> Dataset:
 
 
 def number(relationship: str, name: Code, value: float, unit: Code, children: Items = ()) -> Dataset:
-    measured = item(NumericValue=f"{value:.6g}", MeasurementUnitsCodeSequence=[unit.item()])
+    measured = _with_codes({"MeasurementUnitsCodeSequence": unit}, NumericValue=f"{value:.6g}")
     return _content(relationship, "NUM", name, children, MeasuredValueSequence=[measured])
 
 
@@ -105,4 +128,6 @@ def document(
     )
     if replaced := context.replaced(kind):
         root.PredecessorDocumentsSequence = _hierarchy(context, replaced)
-    return stamp(root, context, kind, sop_class, "SR")
+    stamp(root, context, kind, sop_class, "SR")
+    root.set_original_encoding(False, True, convert_encodings(root.SpecificCharacterSet))
+    return root

@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cache
 
 from pydicom import DataElement, Dataset, FileMetaDataset, config
 from pydicom.datadict import dictionary_VR
+from pydicom.tag import BaseTag, Tag
 from pydicom.uid import ExplicitVRLittleEndian, generate_uid
 
 from mammography import PRODUCT, __version__, wording
@@ -78,10 +80,15 @@ def item(**attributes: object) -> Dataset:
     return dataset
 
 
+@cache
+def _entry(keyword: str) -> tuple[BaseTag, str]:
+    return Tag(keyword), dictionary_VR(keyword)
+
+
 def assign(dataset: Dataset, **attributes: object) -> None:
     """Unchecked, as an ID that breaks the standard must still match the one in the PACS."""
     for keyword, value in attributes.items():
-        dataset.add(DataElement(keyword, dictionary_VR(keyword), value, validation_mode=config.IGNORE))
+        dataset.add(DataElement(*_entry(keyword), value, validation_mode=config.IGNORE))
 
 
 def sop_reference(target: Header | Reference) -> Dataset:

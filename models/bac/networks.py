@@ -24,8 +24,8 @@ class VesselNet(nn.Module):
             x = level(x)
             skips.append(x)
         for index in reversed(range(len(self.up))):
-            x = self.up[index](skips[index] + functional.interpolate(self.narrow[index](x), scale_factor=2))
-        return functional.pixel_shuffle(self.head(x), 2)
+            x = self.up[index](functional.interpolate(self.narrow[index](x), scale_factor=2).add_(skips[index]))
+        return functional.pixel_shuffle(self.head(x).contiguous(), 2)  # it is slow on channels-last input
 
 
 class PatchNet(nn.Module):

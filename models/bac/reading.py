@@ -53,9 +53,10 @@ def read_bac(
         area = np.count_nonzero(mask) * header.spacing_mm[0] * header.spacing_mm[1]
         note = raw_uid = None
         try:
-            # Trimming a wide artery cuts off its walls, which would then count as background.
-            weighable = choice.raw or header.kind == Kind.RAW
-            whole = view.breast.placement.restore(painted(vessels, logits.shape, trimmed=False)) if weighable else mask
+            whole = mask
+            if choice.raw or header.kind == Kind.RAW:
+                # Trimming a wide artery cuts off its walls, which would then count as background.
+                whole = view.breast.placement.restore(painted(vessels, logits.shape, trimmed=False))
             mass = weigh(choice, files, calibrations, whole, brightness)
             amount = Amount(
                 bac_area_mm2=totals.rounded(area), calcium_mass_mg=totals.rounded(mass), mass_method="densitometry"

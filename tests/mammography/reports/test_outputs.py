@@ -108,7 +108,7 @@ def test_every_output_passes_the_validators(pipeline, with_bac, without_bac, stu
         [study[0], clean_study[2], study[3]], tmp_path / "in", PatientName="王^小东", PatientID="1", **untidy
     )
     blank(mixed[2], mixed[2])
-    earlier = [(output.kind, output.reference) for output in build_outputs(with_bac)]
+    earlier = [(output.kind, output.header) for output in build_outputs(with_bac)]
     cases = {
         "recall": replace(with_categories(with_bac, "recall", 0, None), revision=2, predecessors=earlier),
         "cleared": with_categories(without_bac, "categories", 1, 2),
@@ -177,7 +177,7 @@ def test_a_failure_is_reported_as_one(with_bac):
 
 
 def test_no_mammogram_no_output(pipeline, study, tmp_path):
-    assert build_outputs(context_of(pipeline, [as_ct(study[0], tmp_path / "ct.dcm")])) == []
+    assert not list(build_outputs(context_of(pipeline, [as_ct(study[0], tmp_path / "ct.dcm")])))
 
 
 def test_every_output_is_labelled_and_in_its_own_series_of_the_study(with_bac):
@@ -236,7 +236,7 @@ def test_the_seg_lies_on_the_real_arteries(pipeline, data, name, x, y):
 def test_a_one_frame_tomosynthesis_object_gets_valid_outputs(pipeline, study, tmp_path):
 
     synthetic = {"SOPClassUID": BreastTomosynthesisImageStorage, "NumberOfFrames": 1, "SeriesDescription": "C-View"}
-    seg = build_outputs(context_of(pipeline, [edited(study[0], tmp_path / "a.dcm", **synthetic)]))[0]
+    _, seg, *_ = build_outputs(context_of(pipeline, [edited(study[0], tmp_path / "a.dcm", **synthetic)]))
     (tmp_path / "seg.dcm").write_bytes(seg.content)
     assert errors_in(tmp_path / "seg.dcm") == []
     instance = dcmread(tmp_path / "seg.dcm").ReferencedSeriesSequence[0].ReferencedInstanceSequence[0]
