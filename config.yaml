@@ -31,6 +31,11 @@ study:
   expect_raw: false           # true: the four views include their For Processing images
   max_age_days: 30            # older studies (prefetched priors) are analysed but sent only on request; null: no limit
 
+bac:
+  # Your own grades of a woman's total, by bac_area_mm2 or calcium_mass_mg. None is validated, so none is shipped.
+  # For example {measure: bac_area_mm2, starts: {mild: 0, moderate: 50, severe: 150}}
+  bands: null
+
 birads:
   # What reaches DICOM. recall: the probabilities, and category 0 when a recall is suggested.
   # categories: 1 and 2 as well; set this only after checking the model on your own exams. none: nothing.

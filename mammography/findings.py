@@ -91,6 +91,7 @@ class Findings(Amount):
     study_instance_uid: str
     failure: str | None = None  # why nothing was measured
     bac: Verdict | None = None
+    bac_band: str | None = None  # at a site that has set its own
     recall: bool | None = None
     unmeasured_breasts: list[Side] = []  # those that the totals lack
     breasts: dict[Side, BreastFinding] = {}

@@ -37,7 +37,7 @@ def verdict(findings: Findings) -> str:
 
 
 def bac_caveats(findings: Findings) -> list[str]:
-    caveats = []
+    caveats = [f"This site's band: {findings.bac_band}."] if findings.bac_band else []
     if findings.bac == "not_detected":
         caveats.append(NOT_EXCLUDED)
     if findings.bac == "indeterminate":

@@ -11,6 +11,7 @@ import cv2
 import torch
 
 from mammography.arrays import Mask
+from mammography.bands import Bands
 from mammography.calibration import Calibration
 from mammography.errors import UnusableImageError
 from mammography.findings import (
@@ -58,6 +59,7 @@ class Pipeline:
     bac: BacModel
     birads: BiradsModel
     calibrations: Sequence[Calibration] = ()
+    bands: Bands | None = None
     _pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(VIEWS_AT_ONCE))
 
     @classmethod
@@ -67,8 +69,9 @@ class Pipeline:
         bac: Path | None = None,
         birads: Path | None = None,
         calibrations: Sequence[Calibration] = (),
+        bands: Bands | None = None,
     ) -> "Pipeline":
-        return cls(BacModel.load(bac, runtime), BiradsModel.load(birads, runtime), calibrations)
+        return cls(BacModel.load(bac, runtime), BiradsModel.load(birads, runtime), calibrations, bands)
 
     @property
     def models(self) -> list[Model]:
@@ -118,8 +121,9 @@ class Pipeline:
             "recall": True if 0 in categories else False if len(categories) == 2 and all(categories) else None,
             "unmeasured_breasts": [side for side in SIDES if not any(each == side for each, _ in readings)],
         }
+        findings = findings.model_copy(update=summary | dict(totals.combined(list(breasts.values()), mean=False)))
         return Analysis(
-            findings.model_copy(update=summary | dict(totals.combined(list(breasts.values()), mean=False))),
+            findings.model_copy(update={"bac_band": self.bands and self.bands.grade(findings)}),
             {each.header.sop_instance_uid: each.mask for each in readings.values() if each.mask is not None},
             {each.header.sop_instance_uid: each.picture for each in readings.values()},
         )

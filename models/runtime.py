@@ -2,7 +2,7 @@
 
 import copy
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TypeVar, cast
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,19 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from mammography.arrays import Array
 
 Network = TypeVar("Network", bound=nn.Module)
+
+
+class _ConvolutionWithRelu(nn.Module):
+    """One pass over memory instead of two. This is the operator that torch.compile emits, without its C++ compiler."""
+
+    def __init__(self, layer: nn.Conv2d) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, x: Tensor) -> Tensor:
+        layer = self.layer
+        geometry = layer.padding, layer.stride, layer.dilation, layer.groups
+        return torch.ops.mkldnn._convolution_pointwise(x, layer.weight, layer.bias, *geometry, "relu", [], None)
 
 
 @dataclass(frozen=True)
@@ -45,6 +58,10 @@ class Runtime:
                 if isinstance(layer, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
                     setattr(parent, name, fuse_conv_bn_eval(layer, norm))
                     setattr(parent, next_name, nn.Identity())
+        if self.device.type == "cpu" and self.dtype != torch.float16 and torch.backends.mkldnn.is_available():
+            for block in [each for each in frozen.modules() if isinstance(each, nn.Sequential)]:
+                if [type(layer) for layer in block] == [nn.Conv2d, nn.Identity, nn.ReLU]:
+                    block[0], block[2] = _ConvolutionWithRelu(cast(nn.Conv2d, block[0])), nn.Identity()
         return frozen.to(self.device, self.dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
 
     def batch(self, image: Array) -> Tensor:

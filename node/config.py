@@ -17,6 +17,7 @@ from pydantic import (
     model_validator,
 )
 
+from mammography.bands import Bands
 from mammography.calibration import Calibration
 from mammography.findings import BiradsReport
 from mammography.reports import OutputKind
@@ -112,6 +113,10 @@ class Models(Section):
     birads: Existing | None = None
 
 
+class Bac(Section):
+    bands: Bands | None = None
+
+
 class Birads(Section):
     report: BiradsReport = "recall"
     saliency: bool = True
@@ -183,6 +188,7 @@ class Config(Section):
     workers: Workers = Workers()
     web: Web = Web()
     study: StudyPolicy = StudyPolicy()
+    bac: Bac = Bac()
     birads: Birads = Birads()
     peers: list[Peer] = [Peer(ae_title=ANY, host="127.0.0.1", allow=["store"], study=_TRIAL)]
     tls: Tls | None = None

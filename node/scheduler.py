@@ -14,6 +14,7 @@ from node.routine import Routine
 from node.site import Site
 
 TICK_SECONDS = 0.05
+WAKE_SECONDS = 0.25  # for retries and admin actions; a new study does not wait for it
 REWAKE_SECONDS = 2.0
 PING_SECONDS = 10.0  # a wake with no work shows that the path through the broker works
 
@@ -25,7 +26,7 @@ class Scheduler:
         self._team: set[str] = set()
         self._woken_at = dict.fromkeys(Queue, 0.0)
         # Apart, so that studies still move on while the broker is down.
-        self._waking = Routine("Waking workers through the broker", self._wake, TICK_SECONDS)
+        self._waking = Routine("Waking workers through the broker", self._wake, WAKE_SECONDS)
         self.routines = Routine("Scheduling", self._advance, TICK_SECONDS), self._waking
 
     def _advance(self) -> None:

@@ -19,7 +19,7 @@ def load_pipeline(config: Config) -> Pipeline:
     _tune_memory()
     try:
         runtime = Runtime.choose(config.workers.device, config.workers.precision)
-        return Pipeline.load(runtime, config.models.bac, config.models.birads, config.calibration)
+        return Pipeline.load(runtime, config.models.bac, config.models.birads, config.calibration, config.bac.bands)
     except ValueError as error:
         raise StartError(f"The models cannot be loaded: {error}") from error
 

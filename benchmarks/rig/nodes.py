@@ -110,12 +110,12 @@ class Node(Process):
             study = self.study(uid)
             return study if study and study.state not in _IN_PROGRESS and study.revision >= revision else None
 
-        return until(check, f"study {uid} to be analysed")
+        return until(check, f"study {uid} to be analysed", every=0.1)
 
     def delivered(self, uid: str, revision: int = 1) -> Findings:
         study = self.settled(uid, revision)
         waiting = select(deliveries).where(deliveries.c.study_id == study.id, deliveries.c.state.in_(UNDELIVERED))
-        until(lambda: not self.rows(waiting), f"study {uid} to be delivered")
+        until(lambda: not self.rows(waiting), f"study {uid} to be delivered", every=0.1)
         with self.site.ledger.read() as connection:
             latest = analyses.latest_revision(connection, study)
         assert latest

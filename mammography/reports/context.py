@@ -103,11 +103,12 @@ def stamp(
     name = " ".join(filter(None, (name, label, "FAILED" if context.findings.failure else "")))
     identity = {keyword: getattr(context.identity, attribute) for attribute, keyword in KEYWORDS.items()}
     date, time = context.created.strftime("%Y%m%d"), context.created.strftime("%H%M%S")
+    written = "".join([*identity.values(), wording.impression(context.findings, context.birads_report)])
     assign(
         dataset,
         **identity,
         # Older archives know no UTF-8, so it is used only for the names that need it.
-        SpecificCharacterSet="ISO_IR 100" if max("".join(identity.values()), default="") <= "\xff" else "ISO_IR 192",
+        SpecificCharacterSet="ISO_IR 100" if max(written) <= "\xff" else "ISO_IR 192",
         StudyInstanceUID=context.findings.study_instance_uid,
         SOPClassUID=sop_class,
         SOPInstanceUID=new_uid(),

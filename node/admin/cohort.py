@@ -33,6 +33,7 @@ _FINDINGS = (
     *_AMOUNTS,
     *(f"{side}_{name}" for side in ("right", "left") for name in _BREAST),
     "models",
+    "bac_band",
 )
 
 
@@ -92,7 +93,7 @@ def _figures(study: Row[Any], findings: Findings) -> list[object]:
     for breast in (findings.breasts.get("R"), findings.breasts.get("L")):
         birads = [*breast.birads.probabilities, breast.birads.category] if breast and breast.birads else [None] * 4
         row += _amount(breast or Amount()) + birads
-    return [*row, wording.models(findings)]
+    return [*row, wording.models(findings), findings.bac_band]
 
 
 def export(site: Site, out: TextIO, actor: str, since: date | None, until: date | None, *, identified: bool) -> int:

@@ -91,13 +91,11 @@ def status(site: Site, connection: Connection) -> Status:
         return max(0.0, time.time() - (connection.scalar(query) or time.time()))
 
     workers, disk = team(connection), shutil.disk_usage(site.config.data_dir)
-    counted = connection.execute(select(studies.c.state, func.count()).group_by(studies.c.state)).tuples().all()
+    counted = connection.execute(select(studies.c.state, func.count()).group_by(studies.c.state)).all()
     undone = deliveries.c.state.in_(UNDELIVERED)
-    waiting = (
-        connection.execute(select(deliveries.c.state, func.count()).where(undone).group_by(deliveries.c.state))
-        .tuples()
-        .all()
-    )
+    waiting = connection.execute(
+        select(deliveries.c.state, func.count()).where(undone).group_by(deliveries.c.state)
+    ).all()
     pushed = studies.c.state.in_([StudyState.QUEUED, StudyState.ANALYSING]) & (studies.c.priority == 0)
     latest = {row.ae_title: row for row in connection.execute(select(contacts).order_by(contacts.c.at))}
     return Status(

@@ -85,7 +85,7 @@ def summaries(connection: Connection, rows: Sequence[Row[Any]]) -> list[StudySum
         .join(studies)
         .where(studies.c.id.in_(ids), revisions.c.number == studies.c.revision)
     )
-    findings = dict(connection.execute(latest).tuples().all())
+    findings = dict(connection.execute(latest).all())
     for delivery in connection.execute(
         select(deliveries).join(objects).where(deliveries.c.study_id.in_(ids), objects.c.current)
     ):
