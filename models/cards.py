@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from datetime import datetime
 from pathlib import Path
 from typing import Any, Literal
 
@@ -38,6 +39,10 @@ class Card(BaseModel):
     @property
     def identity(self) -> Model:
         return Model(task=self.task, name=self.name, version=self.version, sha256=self.sha256)
+
+
+def new_version() -> str:
+    return f"{datetime.now():%Y.%m.%d.%H%M}"
 
 
 def read_card(folder: Path, task: str) -> Card:

@@ -1,11 +1,10 @@
 """What one training run was asked to do."""
 
 from dataclasses import dataclass
-from datetime import date
 from pathlib import Path
 from typing import Literal
 
-from models.cards import Card
+from models.cards import Card, new_version
 from models.datasets.examples import DatasetError
 from models.runtime import Runtime
 
@@ -49,12 +48,12 @@ class Run:
         return Card(
             task=task,
             name=self.name or f"{task}-{self.architecture}",
-            version=f"{date.today():%Y.%m.%d}",
+            version=new_version(),
             architecture=self.architecture,
             trained_steps=self.steps,
             command=(
                 f"python -m models train {task} --architecture {self.architecture} --steps {self.steps} --seed "
-                f"{self.seed}"
+                f"{self.seed}{' --start MODEL' if self.start else ''}"
             ),
             data=data,
             credit=credit,

@@ -84,14 +84,19 @@ def _run(site: Site, job: Job, analyser: Analyser, device: str) -> None:
                     f"nothing that matters has changed since revision {job.study.revision}",
                 )
             return
-        with watch("report"):
-            outputs, pictures = _stored_outputs(site, context)
+        written: list[str] = []
+        try:
+            with watch("report"):
+                outputs, pictures = _stored_outputs(site, context, written)
+        except Exception:
+            site.store.remove(*written)
+            raise
     revision = analyses.Revision(analysis.findings, fingerprint, outputs, pictures, device, watch.seconds)
     try:
         with site.ledger.write() as connection:
             analyses.commit(connection, job, revision, site.config.destinations)
-    except LeaseLostError:
-        site.store.remove(*(file.path for _, file in outputs), *filter(None, [pictures]))
+    except LeaseLostError:  # after any other error the commit may have held, so the files stay
+        site.store.remove(*written)
         raise
 
 
@@ -148,13 +153,19 @@ def _fingerprint(job: Job, context: Context) -> str:
     return hashlib.sha256(json.dumps(basis).encode()).hexdigest()
 
 
-def _stored_outputs(site: Site, context: Context) -> tuple[list[tuple[OutputKind, StoredFile]], str | None]:
+def _stored_outputs(
+    site: Site, context: Context, written: list[str]
+) -> tuple[list[tuple[OutputKind, StoredFile]], str | None]:
     """And the console's pictures. Compressing, hashing and syncing go on while the next output is built."""
 
+    def write(content: bytes, suffix: str) -> str:
+        written.append(path := site.store.write(content, suffix))
+        return path
+
     def stored(output: Output) -> tuple[OutputKind, StoredFile]:
-        path, digest = site.store.write(output.content), hashlib.sha256(output.content).hexdigest()
+        path, digest = write(output.content, ".dcm"), hashlib.sha256(output.content).hexdigest()
         return output.kind, StoredFile(output.header, path, digest, len(output.content))
 
     with ThreadPoolExecutor(4) as pool:
-        pictures = pool.submit(lambda: site.store.write(pack(context), ".zip") if context.analysis.pictures else None)
+        pictures = pool.submit(lambda: write(pack(context), ".zip") if context.analysis.pictures else None)
         return list(pool.map(stored, build_outputs(context))), pictures.result()

@@ -3,7 +3,6 @@
 import logging
 import shutil
 from collections.abc import Iterator, Sequence
-from datetime import date
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +17,7 @@ from models.birads.losses import category_loss
 from models.birads.networks import ARCHITECTURES, FindingNet, MultiViewNet, TwoViewNet
 from models.birads.pretrain import train_detectors
 from models.birads.tuning import SCREENING_SHARES, Case, calibrate, fit_fusion
-from models.cards import WEIGHTS, load_network, read_card, save_model, write_card, write_seen
+from models.cards import WEIGHTS, load_network, new_version, read_card, save_model, write_card, write_seen
 from models.datasets import cesm
 from models.datasets.archive import LabelledBreast, read_archive
 from models.datasets.examples import DatasetError, Split, of_split
@@ -173,7 +172,7 @@ def recalibrate(model: Path, breasts: Sequence[LabelledBreast], out: Path, runti
     changes = {
         "settings": calibrate(network, cases).model_dump(),
         "name": f"{card.name.removesuffix('-site')[:27]}-site",
-        "version": f"{date.today():%Y.%m.%d}",
+        "version": new_version(),
         "data": f"{card.data} Recalibrated on {len(cases)} of a site's breasts.",
         "figures": {},
     }

@@ -133,7 +133,7 @@ def test_masks_are_read_alike_from_seg_and_png(pipeline, study, tmp_path):
 
 def test_bac_is_fine_tuned_on_a_site_and_tested_on_the_patients_it_has_not_seen(archive, tmp_path, monkeypatch):
     monkeypatch.setattr("models.bac.tuning.VENDORS", 0)
-    monkeypatch.setattr("models.bac.train.MINED_IMAGES", 1)
+    monkeypatch.setattr("models.datasets.mining.IMAGES", 1)
     common = "--data", archive, "--work", tmp_path / "work", "--steps", 2
     models("train", "bac", *common, "--out", tmp_path / "model")
     assert read_card(tmp_path / "model", "bac").sha256 != read_card(SHIPPED / "bac", "bac").sha256
