@@ -1,6 +1,7 @@
 """Set a trained BAC network's thresholds, on the validation patients alone."""
 
 from collections.abc import Sequence
+from itertools import count
 
 import numpy as np
 from rich.progress import track
@@ -8,7 +9,7 @@ from torch import nn
 
 from models.bac.model import BacSettings, logits_of
 from models.bac.networks import PatchNet
-from models.bac.vessels import trace
+from models.bac.vessels import Vessel, convincing, trace
 from models.breast import PIXEL_MM
 from models.datasets.examples import Example
 from models.datasets.variants import views_of
@@ -17,8 +18,10 @@ from models.runtime import Runtime
 from models.simulation.canvas import Canvas
 from models.simulation.vessels import Disease, artery
 
-VENDORS = 4
-CLEAN_SHARE = 0.96  # of BAC-free images; the margin over 92% is for vendors that are stranger than ours
+VENDORS = 12
+# Of BAC-free images. The margins over the aims of 92% and 1 mm² are for vendors that are stranger than ours.
+CLEAN_SHARE = 0.96
+FALSE_AREA_MM2 = 0.4
 LEAST_EVIDENCE = 12.0  # 3 mm of sure artery; a few dozen images cannot justify less
 FAINT_LOGIT = 1.5  # a sure vessel is followed this far below even odds
 PAPER_MG_CM2 = 7.0  # the mean over the mask in the paper's real cases
@@ -28,7 +31,7 @@ def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) ->
     frozen = runtime.freeze(network)
     # The paper's balanced sampling overstates BAC, so it cuts at a probability of 0.99.
     threshold, margin = (float(np.log(99)), 0.0) if isinstance(network, PatchNet) else (-FAINT_LOGIT, FAINT_LOGIT)
-    worst = []
+    mistakes = []
     for example in track(validation, "Setting thresholds"):
         labelled = example.arrays()[2]
         for view in views_of(example, VENDORS):
@@ -36,18 +39,29 @@ def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) ->
             if labelled.any():
                 near = resample_mask(dilate(labelled, 3 / PIXEL_MM), view.contrast.shape)
                 vessels = [vessel for vessel in vessels if not (near[vessel.box] & vessel.mask).any()]
-            worst.append(max((vessel.evidence for vessel in vessels), default=0))
-    least = max(LEAST_EVIDENCE, float(np.quantile(worst, CLEAN_SHARE)))
+            mistakes.append(vessels)
+    least = least_evidence(mistakes)
+    worst = max((vessel.evidence for vessels in mistakes for vessel in vessels), default=0)
     low, high = _estimate_range()
     return BacSettings(
         threshold=round(threshold, 2),
         margin=margin,
-        least_evidence=round(least, 1),
-        sure_evidence=round(max(2.5 * least, 1.1 * max(worst)), 1),
+        least_evidence=least,
+        sure_evidence=round(max(2.5 * least, 1.1 * worst), 1),
         estimate_mg_cm2=PAPER_MG_CM2,
         estimate_low=round(low, 2),
         estimate_high=round(high, 2),
     )
+
+
+def least_evidence(mistakes: Sequence[Sequence[Vessel]]) -> float:
+    """The lowest that keeps false marks both rare and small, given those of each view."""
+
+    def enough(least: float) -> bool:
+        areas = np.array([sum(each.mask.sum() for each in convincing(vessels, least)) for vessels in mistakes])
+        return bool((areas == 0).mean() >= CLEAN_SHARE and areas.mean() * PIXEL_MM**2 <= FALSE_AREA_MM2)
+
+    return next(filter(enough, count(LEAST_EVIDENCE)))
 
 
 def _estimate_range() -> tuple[float, float]:

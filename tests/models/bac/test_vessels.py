@@ -7,6 +7,7 @@ from mammography.findings import Amount
 from models.bac import totals
 from models.bac.model import BacSettings
 from models.bac.networks import PatchNet, VesselNet
+from models.bac.tuning import LEAST_EVIDENCE, least_evidence
 from models.bac.vessels import convincing, painted, trace
 from models.runtime import Runtime, checked
 from models.windows import slide
@@ -57,6 +58,13 @@ def test_dashes_count_together_and_a_lone_fleck_not_at_all():
     dashes = [((x, 100), (x + 20, 100), 6) for x in range(100, 260, 40)]
     assert len(convincing(traced(*dashes), 20)) == 1
     assert convincing(traced(dashes[0]), 20) == []
+
+
+def test_the_threshold_rises_until_false_marks_are_both_rare_and_small():
+    (short,), (long,) = (traced(((100, 100), (100 + pixels, 100), 10)) for pixels in (60, 450))
+    assert least_evidence([[]] * 99 + [[short]]) == LEAST_EVIDENCE < short.evidence
+    assert 0 < least_evidence([[]] * 95 + [[short]] * 5) - short.evidence <= 1
+    assert 0 < least_evidence([[]] * 99 + [[long]]) - long.evidence <= 1
 
 
 @pytest.mark.parametrize(
