@@ -33,12 +33,9 @@ class Spool:
         self.refusal: str | None = None
         self._store, self._limits = store, limits
         self._stream: FileIO | None = None
-        self._block, self._filled = (
-            memoryview(mmap.mmap(-1, _BLOCK, mmap.MAP_PRIVATE)),
-            0,
-        )  # aligned, as direct writes need
+        self._block = memoryview(mmap.mmap(-1, _BLOCK, mmap.MAP_PRIVATE))  # aligned, as direct writes need
         self._hash = hashlib.sha256()
-        self._writes = self._meta_size = self._written = self._checked_to = 0
+        self._filled = self._writes = self._meta_size = self._written = self._checked_to = 0
 
     def write(self, data: bytes) -> int:
         self._writes += 1

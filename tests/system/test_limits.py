@@ -170,6 +170,17 @@ def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing
     assert len(receiver.rows(select(objects).where(objects.c.study_id == receiver.study(study_uid).id))) == 1
 
 
+@pytest.mark.parametrize("missing", [0, 100], ids=["between fragments", "within one"])
+def test_a_sender_that_has_stalled_does_not_hold_up_a_stop(tmp_path, study, missing):
+    with Node(tmp_path, workers={"local": False}) as node:
+        stream = b"".join(P_DATA_TF(each).encode() for each in fragments(dcmread(study[0]), 16384)[:80])
+        association = associate(node)
+        association.dul.socket.send(stream[: len(stream) - missing])
+        until(lambda: incoming(node), "the object to begin")
+        assert node.stop() == 0
+    association.abort()
+
+
 def test_a_long_find_can_be_cancelled(receiver):
     fill(receiver.site, 1500)
     association = associate(receiver, build_context(STUDY_ROOT[0]), title="VIEWER")
