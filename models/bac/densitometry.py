@@ -19,9 +19,11 @@ from models.imaging import blur_within, dilate, regions
 SCATTER_FRACTION = 0.10  # behind a grid
 MARGIN_MM = 0.2  # blur carries some of the signal beyond the mask
 BACKGROUND_MM = 0.6
-# Blood stands out in fat as 0.055 mg of mineral a mm³ would, and not at all in gland. One image cannot tell which it
-# lies in, so about half is taken off, and never much of what was measured.
-SOFT_MG_PER_MM3 = 0.022
+# Blood stands out in fat as 0.055 mg of mineral a mm³ would, and not at all in gland. So about half is taken off: more
+# where the vessel's middle outshines its walls, as blood fills it and mineral lines it, but never much of what was
+# measured. The first two figures are a least-squares fit on simulated validation exams.
+SOFT_MG_PER_MM3 = 0.025
+SOFT_SHARE_OF_DOME = 0.34
 MOST_SOFT_SHARE = 0.3
 
 _SYMBOLS = {"MOLYBDENUM": "Mo", "RHODIUM": "Rh", "TUNGSTEN": "W", "SILVER": "Ag", "ALUMINUM": "Al", "ALUMINIUM": "Al"}
@@ -88,23 +90,27 @@ class Densitometer:
             inside = dilate(marks, MARGIN_MM / pixel_mm)
             patch = brightness[box] - np.median(brightness[box][marks])
             background = _interpolated(patch, inside, pixel_mm)
+            pixels_mg = self.pixels_mg(patch - background)
             # A mark that is darker than its surroundings holds no calcium, and must not cancel another's.
-            measured = max(self.excess_mg((patch - background)[inside]), 0.0)
-            total += measured - min(_soft_tissue_mg(marks, pixel_mm), MOST_SOFT_SHARE * measured)
+            measured = max(float(pixels_mg[inside].sum()), 0.0)
+            total += measured - min(_soft_tissue_mg(pixels_mg, marks, pixel_mm), MOST_SOFT_SHARE * measured)
         return total
 
-    def excess_mg(self, excess: Array) -> float:
-        """From pixels' brightness above their background. The sum is signed: clipping would turn noise into mass."""
-        transmitted = 1 + np.expm1(-excess.astype(np.float64) * self.log_scale) / (1 - SCATTER_FRACTION)
-        attenuation = -np.log(np.maximum(transmitted, 0.02)).sum()
-        return float(self.factor * 1000 * attenuation * self.spacing_mm[0] * self.spacing_mm[1] / 100 / self.cm2_per_g)
+    def pixels_mg(self, excess: Array) -> Array:
+        """From pixels' brightness above their background. It is signed: clipping would turn noise into mass."""
+        transmitted = 1 + np.expm1(-excess * self.log_scale) / (1 - SCATTER_FRACTION)
+        pixel_cm2 = self.spacing_mm[0] * self.spacing_mm[1] / 100
+        return -np.log(np.maximum(transmitted, 0.02)) * (self.factor * 1000 * pixel_cm2 / self.cm2_per_g)
 
 
-def _soft_tissue_mg(marks: Mask, pixel_mm: float) -> float:
+def _soft_tissue_mg(pixels_mg: Array, marks: Mask, pixel_mm: float) -> float:
     """What the artery's blood and wall would pass for. Across a strip, the distances to its edge add up to radius²."""
-    distances_mm = cv2.distanceTransform(marks.astype(np.uint8), cv2.DIST_L2, 5) * pixel_mm
-    volume_mm3 = np.pi * float(distances_mm.sum()) * pixel_mm**2
-    return SOFT_MG_PER_MM3 * volume_mm3
+    depths = cv2.distanceTransform(marks.astype(np.uint8), cv2.DIST_L2, 5)
+    volume_mm3 = np.pi * float(depths.sum()) * pixel_mm**3
+    radii = cv2.dilate(depths, np.ones((2 * round(0.7 / pixel_mm) + 1,) * 2, np.uint8))
+    middle, values = depths[marks] > 0.6 * radii[marks], pixels_mg[marks]
+    dome_mg = 0 if middle.all() else float(values[middle].mean() - values[~middle].mean()) * len(values)
+    return max(0.0, SOFT_MG_PER_MM3 * volume_mm3 + SOFT_SHARE_OF_DOME * dome_mg)
 
 
 def _interpolated(patch: Image, inside: Mask, pixel_mm: float) -> Image:

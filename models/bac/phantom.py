@@ -35,7 +35,7 @@ def calibrate(path: Path, mass_mg: float, box: tuple[int, int, int, int]) -> Cal
 
     def measured(log_scale: float) -> float:
         trial = Calibration(device=header.technique.device, log_scale=log_scale)
-        return Densitometer.for_image(header, [trial]).excess_mg(excess[inside])
+        return float(Densitometer.for_image(header, [trial]).pixels_mg(excess[inside].astype(np.float64)).sum())
 
     if header.technique.relationship == "LOG":
         scale = brentq(lambda each: measured(each) - mass_mg, 1e-9, 2 / excess.max(), xtol=1e-12)

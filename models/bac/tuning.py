@@ -1,7 +1,7 @@
 """Set a trained BAC network's thresholds, on the validation patients alone."""
 
 from collections.abc import Sequence
-from itertools import count
+from itertools import count, product
 
 import numpy as np
 from rich.progress import track
@@ -12,16 +12,20 @@ from models.bac.networks import PatchNet
 from models.bac.vessels import Vessel, convincing, trace
 from models.breast import PIXEL_MM
 from models.datasets.examples import Example
-from models.datasets.variants import views_of
+from models.datasets.variants import adding, view_of, views_of
 from models.imaging import dilate, resample_mask
 from models.runtime import Runtime
+from models.simulation.blending import SUSPICIOUS_CALCIFICATIONS
 from models.simulation.canvas import Canvas
 from models.simulation.vessels import Disease, artery
+from models.view import View
 
 VENDORS = 12
 # Of BAC-free images. The margins over the aims of 92% and 1 mm² are for vendors that are stranger than ours.
 CLEAN_SHARE = 0.96
 FALSE_AREA_MM2 = 0.4
+# Of views with three suspicious calcification findings added. To mark one is to call a possible cancer benign.
+SUSPICIOUS_CLEAN_SHARE = 0.99
 LEAST_EVIDENCE = 12.0  # 3 mm of sure artery; a few dozen images cannot justify less
 FAINT_LOGIT = 1.5  # a sure vessel is followed this far below even odds
 PAPER_MG_CM2 = 7.0  # the mean over the mask in the paper's real cases
@@ -31,35 +35,43 @@ def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) ->
     frozen = runtime.freeze(network)
     # The paper's balanced sampling overstates BAC, so it cuts at a probability of 0.99.
     threshold, margin = (float(np.log(99)), 0.0) if isinstance(network, PatchNet) else (-FAINT_LOGIT, FAINT_LOGIT)
-    mistakes = []
+
+    def false_marks(example: Example, view: View) -> list[Vessel]:
+        vessels = trace(logits_of(frozen, runtime, view.contrast), view.breast.tissue, threshold, margin)
+        if not (labelled := example.arrays()[2]).any():
+            return vessels
+        near = resample_mask(dilate(labelled, 3 / PIXEL_MM), view.contrast.shape)
+        return [vessel for vessel in vessels if not (near[vessel.box] & vessel.mask).any()]
+
+    mistakes, on_suspicious = [], []
     for example in track(validation, "Setting thresholds"):
-        labelled = example.arrays()[2]
-        for view in views_of(example, VENDORS):
-            vessels = trace(logits_of(frozen, runtime, view.contrast), view.breast.tissue, threshold, margin)
-            if labelled.any():
-                near = resample_mask(dilate(labelled, 3 / PIXEL_MM), view.contrast.shape)
-                vessels = [vessel for vessel in vessels if not (near[vessel.box] & vessel.mask).any()]
-            mistakes.append(vessels)
-    least = least_evidence(mistakes)
+        mistakes += [false_marks(example, view) for view in views_of(example, VENDORS)]
+        for finding, vendor in product(SUSPICIOUS_CALCIFICATIONS, (0, 1)):
+            on_suspicious.append(false_marks(example, view_of(example, adding(finding, 3), vendor)))
+    least = least_evidence(mistakes, on_suspicious)
     worst = max((vessel.evidence for vessels in mistakes for vessel in vessels), default=0)
     low, high = _estimate_range()
     return BacSettings(
         threshold=round(threshold, 2),
         margin=margin,
         least_evidence=least,
-        sure_evidence=round(max(2.5 * least, 1.1 * worst), 1),
+        sure_evidence=round(max(2.5 * least, 2 * worst), 1),  # the worst of so few says little of the tail
         estimate_mg_cm2=PAPER_MG_CM2,
         estimate_low=round(low, 2),
         estimate_high=round(high, 2),
     )
 
 
-def least_evidence(mistakes: Sequence[Sequence[Vessel]]) -> float:
-    """The lowest that keeps false marks both rare and small, given those of each view."""
+def least_evidence(mistakes: Sequence[Sequence[Vessel]], on_suspicious: Sequence[Sequence[Vessel]]) -> float:
+    """The lowest that keeps false marks rare, small and off suspicious findings, given those of each view."""
 
     def enough(least: float) -> bool:
         areas = np.array([sum(each.mask.sum() for each in convincing(vessels, least)) for vessels in mistakes])
-        return bool((areas == 0).mean() >= CLEAN_SHARE and areas.mean() * PIXEL_MM**2 <= FALSE_AREA_MM2)
+        return bool(
+            (areas == 0).mean() >= CLEAN_SHARE
+            and areas.mean() * PIXEL_MM**2 <= FALSE_AREA_MM2
+            and np.mean([not convincing(vessels, least) for vessels in on_suspicious]) >= SUSPICIOUS_CLEAN_SHARE
+        )
 
     return next(filter(enough, count(LEAST_EVIDENCE)))
 

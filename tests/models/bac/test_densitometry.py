@@ -84,6 +84,15 @@ def test_a_mark_on_a_dark_line_does_not_cancel_an_artery():
     assert densitometer.mass_mg(brightness, mask) == alone > 4
 
 
+def test_a_vessel_that_is_bright_in_its_middle_has_more_taken_off_than_a_tram_track():
+    across, densitometer = np.abs(np.arange(300) - 149.5)[:, None] * np.ones(300), Densitometer(5.0, (0.1, 0.1))
+    mask, kept = across < 8, []
+    for profile in (across > 5, np.sqrt(np.maximum(1 - (across / 8) ** 2, 0))):
+        brightness = (0.1 * profile * mask).astype(np.float32)
+        kept.append(densitometer.mass_mg(brightness, mask) / densitometer.pixels_mg(brightness).sum())
+    assert kept == [pytest.approx(1, abs=0.02), pytest.approx(0.7, abs=0.02)]
+
+
 def test_uneven_air_in_a_raw_image_is_not_tissue(paired_study):
     header = read_header(paired_study[1])
     brightness = read_brightness(paired_study[1], header)

@@ -60,11 +60,12 @@ def test_dashes_count_together_and_a_lone_fleck_not_at_all():
     assert convincing(traced(dashes[0]), 20) == []
 
 
-def test_the_threshold_rises_until_false_marks_are_both_rare_and_small():
+def test_the_threshold_rises_until_false_marks_are_rare_small_and_off_suspicious_findings():
     (short,), (long,) = (traced(((100, 100), (100 + pixels, 100), 10)) for pixels in (60, 450))
-    assert least_evidence([[]] * 99 + [[short]]) == LEAST_EVIDENCE < short.evidence
-    assert 0 < least_evidence([[]] * 95 + [[short]] * 5) - short.evidence <= 1
-    assert 0 < least_evidence([[]] * 99 + [[long]]) - long.evidence <= 1
+    assert least_evidence([[]] * 99 + [[short]], [[]]) == LEAST_EVIDENCE < short.evidence
+    assert 0 < least_evidence([[]] * 95 + [[short]] * 5, [[]]) - short.evidence <= 1
+    assert 0 < least_evidence([[]] * 99 + [[long]], [[]]) - long.evidence <= 1
+    assert 0 < least_evidence([[]], [[]] * 98 + [[short]] * 2) - short.evidence <= 1
 
 
 @pytest.mark.parametrize(
