@@ -87,9 +87,8 @@ class Pipeline:
         }
         ranked = candidates(headers)
         read = partial(self._read_best, files=files, images=images, watch=watch)
-        order = sorted(
-            ranked, key=lambda position: position[1] != "MLO"
-        )  # the larger first, so the threads end together
+        # The larger views first, so that the threads end together.
+        order = sorted(ranked, key=lambda position: position[1] != "MLO")
         try:
             futures = {position: self._pool.submit(read, ranked[position]) for position in order}
             wait(futures.values())  # so that one view's error does not leave the others running

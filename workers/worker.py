@@ -35,7 +35,9 @@ class Worker:
             Queue.DELIVER: [partial(analyse_next, site, heartbeat, None), partial(deliver_next, site, heartbeat)],
         }
         # The node would wake a deliverer too, but only at its next look at the ledger.
-        self._passing_on = Routine("Waking a deliverer", partial(Waker(site.config).wake, Queue.DELIVER), None)
+        self._passing_on: Routine | None = None
+        if Queue.DELIVER not in queues:
+            self._passing_on = Routine("Waking a deliverer", partial(Waker(site.config).wake, Queue.DELIVER), None)
         self._working = threading.Lock()
         self._idle_since = time.time()
         self._stopping = False
@@ -52,7 +54,7 @@ class Worker:
             Routine("The heartbeat", self._heartbeat.beat, HEARTBEAT_SECONDS),
             Routine("Looking for work", self._look, 2),
         ]
-        if Queue.DELIVER not in self._queues:
+        if self._passing_on:
             routines.append(self._passing_on)
         for routine in routines:
             routine.start()
@@ -72,7 +74,8 @@ class Worker:
                 roster.leave(connection, self._heartbeat.name)
 
     def _analyse(self, analyser: Analyser | None, device: str) -> bool:
-        if worked := analyse_next(self._site, self._heartbeat, analyser, device):
+        worked = analyse_next(self._site, self._heartbeat, analyser, device)
+        if worked and self._passing_on:
             self._passing_on.nudge()
         return worked
 
