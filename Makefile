@@ -1,6 +1,7 @@
 PYTHON ?= python3
 # The version that the project is tested with. The package itself admits a range.
 TORCH ?= torch==2.13.0
+TEST_PROCESSES ?= 2
 BIN := .venv/bin
 
 .PHONY: install run demo test lint benchmark
@@ -21,7 +22,7 @@ demo: install
 
 test: install
 	sh tests/system-programs.sh
-	$(BIN)/pytest $(PYTEST_ARGS)
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses $(TEST_PROCESSES) $(PYTEST_ARGS)
 
 lint: install
 	$(BIN)/ruff check .

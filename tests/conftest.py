@@ -10,6 +10,14 @@ from mammography.images.header import Kind
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
 
+SLOWEST_FIRST = ("tests/system/test_faults.py", "tests/models/test_training.py", "tests/system/", "tests/models/")
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Start with the slow files, so that no process is left with one of them after the others have finished."""
+    items.sort(key=lambda item: [not item.nodeid.startswith(start) for start in SLOWEST_FIRST])
+
 
 @pytest.fixture(scope="session")
 def data():

@@ -1,27 +1,46 @@
+"""Servers as child processes, and the ports that they listen on."""
+
+import contextlib
 import os
 import signal
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self, TypeVar
 
 LOOPBACK = "127.0.0.1"
 T = TypeVar("T")
 
-_handed_out: set[int] = set()
+# These lie below the ports of outgoing connections, one of which could take a port while its server is down.
+_PORTS = range(20000, 32000)
+_PORTS_IN_A_BLOCK = 100
+_reservations: list[socket.socket] = []
+
+
+def _reserved_ports() -> Iterator[int]:
+    """Yield ports that no other test process will be given.
+
+    A block of ports is reserved by binding a socket name, which the kernel frees when the process ends.
+    """
+    for first in _PORTS[::_PORTS_IN_A_BLOCK]:
+        reservation = socket.socket(socket.AF_UNIX)
+        try:
+            reservation.bind(f"\0mammonode-test-ports-{first}")
+        except OSError:
+            reservation.close()
+            continue
+        _reservations.append(reservation)
+        yield from range(first, first + _PORTS_IN_A_BLOCK)
+
+
+_unused_ports = _reserved_ports()
 
 
 def free_port() -> int:
-    """Below the range of outgoing connections, which could take the port while its server is down."""
-    for port in range(20000 + os.getpid() % 100 * 100, 32000):
-        if port not in _handed_out:
-            _handed_out.add(port)
-            try:
-                socket.create_server((LOOPBACK, port)).close()
-            except OSError:
-                continue
+    for port in _unused_ports:
+        with contextlib.suppress(OSError), socket.create_server((LOOPBACK, port)):
             return port
     raise OSError("no port is free")
 
