@@ -10,8 +10,10 @@ from sqlalchemy import Connection, select
 from node.ledger.database import insert_or
 from node.ledger.records import Contact, Counter, Event, Study
 from node.ledger.schema import contacts, counters, events, studies
+from node.ledger.studies import by_uid
 
 NODE = "node"
+_LOOKS = ("viewed", "listed", "queried", "exported")  # these are in the audit trail, but in no timeline
 
 
 def record(
@@ -30,6 +32,14 @@ def record(
     connection.info["log"].append((level, line if actor == NODE else f"{line} [{actor}]"))
 
 
+def record_access(
+    connection: Connection, study_uids: Collection[str], actor: str, action: str, detail: str = ""
+) -> None:
+    """Record one entry for any number of studies that were shown or handed out together."""
+    study = by_uid(connection, *study_uids) if len(study_uids) == 1 else None
+    record(connection, study, actor, action, detail)
+
+
 _EVENTS = select(events, studies.c.uid.label("study_uid")).outerjoin(studies)
 
 
@@ -42,7 +52,8 @@ def recent(connection: Connection, actions: Collection[str], hours: float, limit
 
 
 def timeline(connection: Connection, study: Study, limit: int) -> list[Event]:
-    query = _EVENTS.where(events.c.study_id == study.id).order_by(events.c.id.desc()).limit(limit)
+    happened = _EVENTS.where(events.c.study_id == study.id, events.c.action.not_in(_LOOKS))
+    query = happened.order_by(events.c.id.desc()).limit(limit)
     return [Event.of(row) for row in connection.execute(query)][::-1]
 
 

@@ -1,6 +1,5 @@
 """The JSON API. The pages call these same functions."""
 
-import time
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
@@ -8,48 +7,36 @@ from fastapi.responses import FileResponse
 from pydantic import BaseModel
 
 from mammography.reports.gallery import read_picture
-from node.admin import actions, checks, status, study, worklist
+from node.admin import actions, audit, checks, status, study, worklist
 from node.admin.errors import found
 from node.ledger import studies
 from node.ledger.events import record
 from node.ledger.records import Study
 from node.site import Site
-from node.web.guard import Actor, TheSite
+from node.web.guard import Administrator, Reader, TheSite, Viewer
 
 router = APIRouter(prefix="/api")
-
-_REPEAT_SECONDS = 60
-_last_audited: dict[tuple[object, ...], float] = {}
 
 
 class Done(BaseModel):
     detail: str
 
 
-def _audit_view(site: Site, row: Study | None, actor: str, action: str, detail: str = "") -> None:
-    """Live pages ask every few seconds, so a repeated look is recorded once a minute."""
-    key, now = (row and row.uid, actor, action, detail), time.monotonic()
-    for stale in [each for each, at in _last_audited.copy().items() if now - at > _REPEAT_SECONDS]:
-        _last_audited.pop(stale, None)
-    if key not in _last_audited:
-        with site.ledger.write() as connection:
-            record(connection, row, actor, action, detail)
-        _last_audited[key] = now
-
-
 @router.get("/studies")
-def list_studies(site: TheSite, actor: Actor, wanted: Annotated[worklist.Filter, Query()]) -> worklist.Worklist:
-    _audit_view(site, None, actor, "listed", "studies, by search" if wanted.search else "studies")
+def list_studies(site: TheSite, user: Viewer, wanted: Annotated[worklist.Filter, Query()]) -> worklist.Worklist:
     with site.ledger.read() as connection:
-        return worklist.worklist(connection, wanted)
+        page = worklist.worklist(connection, wanted)
+    shown = [each.study_instance_uid for each in page.studies]
+    audit.listed(site, user.actor, shown, "studies, by search" if wanted.search else "studies")
+    return page
 
 
 @router.get("/studies/{uid}")
-def get_study(site: TheSite, actor: Actor, uid: str) -> study.StudyDetail:
+def get_study(site: TheSite, user: Viewer, uid: str) -> study.StudyDetail:
     with site.ledger.read() as connection:
         row = found(studies.by_uid(connection, uid))
         detail = study.detail(connection, row)
-    _audit_view(site, row, actor, "viewed")
+    audit.viewed(site, user.actor, row.uid)
     return detail
 
 
@@ -62,10 +49,10 @@ def pictures_of(site: Site, uid: str, revision: int | None) -> tuple[Study, str 
 
 
 @router.get("/studies/{uid}/pictures/{name}", response_class=Response)
-def get_picture(site: TheSite, actor: Actor, uid: str, name: str, revision: int | None = None) -> Response:
+def get_picture(site: TheSite, user: Viewer, uid: str, name: str, revision: int | None = None) -> Response:
     """A hung view, such as L-CC.jpg, or its saliency, L-CC.png."""
     row, archive = pictures_of(site, uid, revision)
-    _audit_view(site, row, actor, "viewed")
+    audit.viewed(site, user.actor, row.uid)
     try:
         content = read_picture(site.store.path(archive or "none"), name)
     except (KeyError, FileNotFoundError):
@@ -74,50 +61,52 @@ def get_picture(site: TheSite, actor: Actor, uid: str, name: str, revision: int 
 
 
 @router.get("/studies/{uid}/objects/{sop_instance_uid}", response_class=FileResponse)
-def download(site: TheSite, actor: Actor, uid: str, sop_instance_uid: str) -> FileResponse:
+def download(site: TheSite, user: Reader, uid: str, sop_instance_uid: str) -> FileResponse:
     """An output or a received object, as a DICOM file."""
     with site.ledger.write() as connection:
         row = found(studies.by_uid(connection, uid))
         stored = studies.latest_version(connection, row, sop_instance_uid.replace("\0", ""))
         if not stored or not stored.path or not site.store.has(stored.path):
             raise HTTPException(404, "There is no such object, or retention has removed it.")
-        record(connection, row, actor, "downloaded", stored.uid)
+        record(connection, row, user.actor, "downloaded", stored.uid)
     return FileResponse(site.store.path(stored.path), media_type="application/dicom", filename=f"{stored.uid}.dcm")
 
 
 @router.post("/studies/{uid}/resend")
-def resend(site: TheSite, actor: Actor, uid: str, destination: str | None = None) -> Done:
-    return Done(detail=actions.resend(site, uid, actor, destination))
+def resend(site: TheSite, user: Administrator, uid: str, destination: str | None = None) -> Done:
+    return Done(detail=actions.resend(site, uid, user.actor, destination))
 
 
 @router.post("/studies/{uid}/reprocess")
-def reprocess(site: TheSite, actor: Actor, uid: str, send: bool = False, reinstate: bool = False) -> Done:
+def reprocess(site: TheSite, user: Administrator, uid: str, send: bool = False, reinstate: bool = False) -> Done:
     """Make a new revision. A withdrawn study needs `reinstate`."""
-    return Done(detail=actions.reprocess(site, uid, actor, send=send, reinstate=reinstate))
+    return Done(detail=actions.reprocess(site, uid, user.actor, send=send, reinstate=reinstate))
 
 
 @router.post("/studies/{uid}/withdraw")
-def withdraw(site: TheSite, actor: Actor, uid: str) -> Done:
-    return Done(detail=actions.withdraw(site, uid, actor))
+def withdraw(site: TheSite, user: Administrator, uid: str) -> Done:
+    return Done(detail=actions.withdraw(site, uid, user.actor))
 
 
 @router.post("/studies/{uid}/release")
-def release(site: TheSite, actor: Actor, uid: str, patient_id: str | None = None, image: str | None = None) -> Done:
+def release(
+    site: TheSite, user: Administrator, uid: str, patient_id: str | None = None, image: str | None = None
+) -> Done:
     """Analyse a held study from the images of one woman, named by her ID or by one image's SOP Instance UID."""
-    return Done(detail=actions.release(site, uid, actor, patient_id, image))
+    return Done(detail=actions.release(site, uid, user.actor, patient_id, image))
 
 
 @router.get("/status")
-def get_status(site: TheSite, actor: Actor) -> status.Status:
+def get_status(site: TheSite, user: Viewer) -> status.Status:
     with site.ledger.read() as connection:
         return status.status(site, connection)
 
 
 @router.post("/echo")
-def echo(site: TheSite, actor: Actor, ae_title: str) -> checks.Check:
+def echo(site: TheSite, user: Administrator, ae_title: str) -> checks.Check:
     peer = next((each for each in site.config.peers if each.ae_title == ae_title and (each.callable or each.url)), None)
     if not peer:
         raise HTTPException(404, "No peer with a port or a url has this title.")
     with site.ledger.write() as connection:
-        record(connection, None, actor, "echoed", peer.ae_title)
+        record(connection, None, user.actor, "echoed", peer.ae_title)
     return checks.echo_peer(site, peer)

@@ -5,6 +5,7 @@ import ipaddress
 import socket
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
 from typing import Annotated
 from urllib.parse import urlsplit
 
@@ -13,6 +14,7 @@ from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
 from node.config import Web
+from node.roles import Role, User
 from node.site import Site
 
 SESSION_SECONDS = 12 * 3600
@@ -82,14 +84,35 @@ def address_of(request: Request) -> str:
     return request.client.host if request.client else "unknown"
 
 
-def _actor(
+def _user(
     request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-) -> str:
+) -> User:
     guard: Guard = request.app.state.guard
     if guard.is_token(bearer.credentials) if bearer else guard.has_session(request):
-        return f"{'api' if bearer else 'console'}@{address_of(request)}"
+        request.state.user = User("api" if bearer else "console", Role.ADMINISTRATOR, address_of(request))
+        return request.state.user
     raise HTTPException(401, "This needs the console's token.", {"WWW-Authenticate": "Bearer"})
 
 
+def user_of(request: Request) -> User | None:
+    """Whoever the request's route has found to be asking, for a page to show."""
+    return getattr(request.state, "user", None)
+
+
+@dataclass(frozen=True)
+class Needs:
+    role: Role
+
+    def __call__(self, user: Annotated[User, Depends(_user)]) -> User:
+        if not user.may(self.role):
+            raise HTTPException(403, f"This needs the role {self.role}, and yours is {user.role}.")
+        return user
+
+
 TheSite = Annotated[Site, Depends(_site)]
-Actor = Annotated[str, Depends(_actor)]  # asking for it is what requires the token
+
+# A route takes one of these as a parameter. That refuses anyone with a lesser role, and tells the route who is asking.
+Viewer = Annotated[User, Depends(Needs(Role.VIEWER))]
+Reader = Annotated[User, Depends(Needs(Role.READER))]
+Administrator = Annotated[User, Depends(Needs(Role.ADMINISTRATOR))]
+Actor = Viewer

@@ -1,0 +1,40 @@
+"""The commands that say how the models do at this site."""
+
+from datetime import datetime
+from typing import Annotated
+
+import typer
+
+from node import printing
+from node.admin import cohort
+from node.admin.thresholds import propose
+from node.commands.common import Json, open_site
+
+app = typer.Typer()
+
+
+@app.command()
+def thresholds(
+    context: typer.Context,
+    recall_rate: Annotated[float, typer.Option(min=1, max=50, metavar="PERCENT", help="The share of women to recall.")],
+    json: Json = False,
+) -> None:
+    """Propose each device's own recall threshold, from its stored screening studies."""
+    with open_site(context) as site:
+        proposals = propose(site, recall_rate / 100)
+    printing.show(proposals, json, lambda: printing.proposals(proposals))
+    raise typer.Exit(not any(each.threshold for each in proposals))
+
+
+@app.command()
+def report(
+    context: typer.Context,
+    month: Annotated[
+        datetime | None, typer.Argument(formats=["%Y-%m"], help="Of arrival; this month by default.")
+    ] = None,
+    json: Json = False,
+) -> None:
+    """A month by device and model: volume, failures, turnaround, and BAC and recall rates."""
+    with open_site(context) as site, site.ledger.read() as connection:
+        rows = cohort.month_report(connection, month or datetime.now())
+    printing.show(rows, json, lambda: printing.month(rows))

@@ -1,0 +1,54 @@
+"""`studies` and `explain`: find a study, and say where it is."""
+
+from typing import Annotated
+
+import typer
+
+from mammography.findings import Verdict
+from node import printing
+from node.admin import audit, status, study, worklist
+from node.admin.errors import NotFoundError
+from node.commands.common import Json, Name, command_actor, open_site
+from node.ledger import studies as finding
+from node.ledger.states import StudyState
+
+app = typer.Typer()
+
+
+@app.command()
+def studies(
+    context: typer.Context,
+    search: Annotated[str, typer.Argument(help="Part of a name, or the start of an ID, accession number or UID.")] = "",
+    state: StudyState | None = None,
+    bac: Verdict | None = None,
+    recall: Annotated[bool | None, typer.Option("--recall/--no-recall")] = None,
+    undelivered: Annotated[bool, typer.Option("--undelivered")] = False,
+    limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
+    offset: Annotated[int, typer.Option(min=0)] = 0,
+    json: Json = False,
+) -> None:
+    """List studies, the newest first."""
+    wanted = worklist.Filter(
+        search=search[:200], state=state, bac=bac, recall=recall, undelivered=undelivered, limit=limit, offset=offset
+    )
+    with open_site(context) as site:
+        with site.ledger.read() as connection:
+            page = worklist.worklist(connection, wanted)
+        audit.listed(site, command_actor(), [each.study_instance_uid for each in page.studies], "studies")
+    printing.show(page.studies, json, lambda: printing.worklist(page))
+
+
+@app.command()
+def explain(context: typer.Context, name: Name, json: Json = False) -> None:
+    """Say where a study is, and why."""
+    with open_site(context) as site:
+        with site.ledger.read() as connection:
+            rows = finding.named(connection, name)
+            details = [study.detail(connection, row) for row in rows]
+            refusals = status.recent_events(connection, ("refused",), 24)
+        if not rows:
+            lately = "".join(f"\n  {each.at:%d %b %H:%M}  {each.actor}: {each.detail}" for each in refusals)
+            raise NotFoundError(f"The node has no such study. In the last day it has refused:{lately or ' nothing.'}")
+        for row in rows:
+            audit.viewed(site, command_actor(), row.uid)
+    printing.show(details, json, lambda: printing.studies(details))
