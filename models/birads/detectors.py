@@ -2,17 +2,30 @@
 
 from itertools import pairwise
 
+import numpy as np
 import torch
 from monai.networks.nets.resnet import resnet18
 from torch import Tensor, nn
 from torch.nn import functional
 
+from mammography.arrays import Array, Mask
 from models.backbone import WIDTHS, Backbone
 from models.layers import convolution, halving, rare_head
 
 STRIDE = 16
 _TAPS = (2, 5, 8)  # These blocks of the third stage, joined, describe a mass better than the last alone.
 CHANNELS = WIDTHS[2] * len(_TAPS)
+
+
+def in_whole_cells(image: Array, fill: float = 0) -> Array:
+    """Pad the bottom and the right, so that each side is a multiple of the stride."""
+    return np.pad(image, [(0, -side % STRIDE) for side in image.shape], constant_values=fill)
+
+
+def share_of_cells(mask: Mask) -> Array:
+    """Return how much of each cell the mask covers."""
+    padded = in_whole_cells(mask)
+    return padded.reshape(len(padded) // STRIDE, STRIDE, -1, STRIDE).mean(axis=(1, 3))
 
 
 def smoothed(logits: Tensor) -> Tensor:

@@ -16,7 +16,7 @@ from models.birads.head import Case, SummarisedCase, fit_head, logits_of, summar
 from models.birads.model import BiradsSettings
 from models.birads.networks import ARCHITECTURES
 from models.birads.screennet import Head, ScreenNet, Summary
-from models.birads.soft_tissue import train_soft_tissue
+from models.birads.soft_tissue import retrain_soft_tissue, train_soft_tissue
 from models.birads.tuning import NO_THRESHOLDS_YET, Promises, fit_calibration, set_thresholds
 from models.cards import load_network, read_card, save_model
 from models.datasets import cbis, cesm, rsna
@@ -50,12 +50,16 @@ ScreeningBreast = dict[str, rsna.ScreeningImage]  # by view
 def train_open(run: Run) -> None:
     network, folder, schedule = ScreenNet(), run.folder("birads"), Schedule(run.steps, run.seed)
     clinic = cesm.Cesm(run.data, run.cache)
-    if run.start:
-        start = load_network(run.start, read_card(run.start, "birads"), ARCHITECTURES)
+    start = load_network(run.start, read_card(run.start, "birads"), ARCHITECTURES) if run.start else None
+    if start:
         network.calcifications = start.calcifications
     else:
         train_calcifications(network.calcifications, clinic, schedule, run.runtime, folder / "calcifications")
-    train_soft_tissue(network.soft_tissue, run.data, run.cache, schedule, run.runtime, folder / "soft-tissue")
+    if isinstance(start, ScreenNet):
+        network.soft_tissue = start.soft_tissue
+        retrain_soft_tissue(network.soft_tissue, run.data, run.cache, schedule, run.runtime, folder / "soft-tissue")
+    else:
+        train_soft_tissue(network.soft_tissue, run.data, run.cache, schedule, run.runtime, folder / "soft-tissue")
     network.cpu().eval()
 
     negatives = [each for each in of_split(clinic.native(), Split.VALIDATION) if each.label in cesm.NOT_SUSPICIOUS]

@@ -9,7 +9,15 @@ from torch import Tensor, nn
 
 from mammography.arrays import Image
 from models.birads.classifier import Attention, Encoding
-from models.birads.detectors import CHANNELS, STRIDE, CalcificationNet, SoftTissueNet, smoothed
+from models.birads.detectors import (
+    CHANNELS,
+    STRIDE,
+    CalcificationNet,
+    SoftTissueNet,
+    in_whole_cells,
+    share_of_cells,
+    smoothed,
+)
 from models.birads.two_view import TwoViewNet
 from models.preparation.breast import PIXEL_MM
 from models.preparation.coarse import AIR, COARSE_MM
@@ -92,12 +100,9 @@ class ScreenNet(TwoViewNet):
     def inputs(self, view: View, name: str) -> list[Image]:
         """Return the balanced picture, each of its cells' depth behind the nipple, and the fine contrast."""
         tissue = view.coarse.tissue
-        padding = [(0, -side % STRIDE) for side in tissue.shape]
-        picture = np.pad(view.coarse.picture, padding, constant_values=AIR)
-        rows, columns = (side // STRIDE for side in picture.shape)
-        share = np.pad(tissue, padding).reshape(rows, STRIDE, columns, STRIDE).mean(axis=(1, 3))
+        picture, share = in_whole_cells(view.coarse.picture, AIR), share_of_cells(tissue)
         nipple, inwards = find_nipple(tissue, COARSE_MM, name)
-        centres = (np.moveaxis(np.indices((rows, columns))[::-1], 0, -1) + 0.5) * STRIDE * COARSE_MM
+        centres = (np.moveaxis(np.indices(share.shape)[::-1], 0, -1) + 0.5) * STRIDE * COARSE_MM
         depths = np.where(share > 0.5, np.maximum((centres - nipple) @ inwards, 0), _IN_AIR)
         return [picture, depths.astype(np.float32), view.contrast]
 

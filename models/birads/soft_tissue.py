@@ -10,6 +10,7 @@ from safetensors.numpy import load_file
 
 from models.birads.detectors import SoftTissueNet
 from models.birads.losses import mosaic_loss
+from models.birads.mistakes import find_mistakes
 from models.birads.mosaics import Mosaics, Outlined
 from models.datasets import cbis, cesm
 from models.datasets.cache import cached
@@ -22,16 +23,31 @@ def train_soft_tissue(
     network: SoftTissueNet, data: Path, cache: Path, schedule: Schedule, runtime: Runtime, folder: Path
 ) -> None:
     training, validation = (_mosaics(data, cache, split) for split in (Split.TRAIN, Split.VALIDATION))
-    schedule = replace(schedule, batch_size=1, round_steps=150)
     network.backbone.start_from_imagenet()
     # The head learns first, as the errors of a random one would undo what the backbone knows.
     network.backbone.requires_grad_(False)
-    first = replace(schedule, steps=max(1, schedule.steps // 16), learning_rate=2e-3)
+    first = replace(schedule, steps=max(1, schedule.steps // 16), batch_size=1, learning_rate=2e-3)
     fit(network, mosaic_loss, lambda _: training, validation, first, runtime, folder / "head")
+    _tune(network, training, validation, schedule, runtime, folder / "whole")
+
+
+def retrain_soft_tissue(
+    network: SoftTissueNet, data: Path, cache: Path, schedule: Schedule, runtime: Runtime, folder: Path
+) -> None:
+    """Go on training a network that has learned, with the normal tissue that it takes for masses."""
+    training, validation = (_mosaics(data, cache, split) for split in (Split.TRAIN, Split.VALIDATION))
+    training.mistakes = find_mistakes(network, training.all, runtime, folder)
+    _tune(network, training, validation, replace(schedule, seed=schedule.seed + 1), runtime, folder / "again")
+
+
+def _tune(
+    network: SoftTissueNet, training: Mosaics, validation: Mosaics, schedule: Schedule, runtime: Runtime, folder: Path
+) -> None:
     # The first stage finds edges and spots, which need no teaching, and it costs the most to train.
+    network.backbone.requires_grad_(False)
     network.backbone.stages[1:].requires_grad_(True)
-    second = replace(schedule, seed=schedule.seed + 1, learning_rate=1.2e-4)
-    fit(network, mosaic_loss, lambda _: training, validation, second, runtime, folder / "whole")
+    schedule = replace(schedule, seed=schedule.seed + 1, batch_size=1, round_steps=150, learning_rate=1.2e-4)
+    fit(network, mosaic_loss, lambda _: training, validation, schedule, runtime, folder)
 
 
 def _mosaics(data: Path, cache: Path, split: Split) -> Mosaics:
