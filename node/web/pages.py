@@ -1,23 +1,21 @@
 """The pages. Jinja escapes every value, and the content security policy allows no inline script."""
 
-import logging
 from datetime import datetime
-from typing import Annotated, Any
+from typing import Any
 from urllib.parse import urlencode
 
 import jinja2
-from fastapi import APIRouter, Form, HTTPException, Request, Response
-from fastapi.responses import HTMLResponse, RedirectResponse
+from fastapi import APIRouter, HTTPException, Request, Response
+from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 
 from mammography import __version__, wording
 from mammography.reports.gallery import read_views
 from mammography.reports.hanging import ORDER
 from node.admin.worklist import Filter
-from node.ledger.events import record
 from node.ledger.states import StudyState
 from node.web import api
-from node.web.guard import Actor, TheSite, address_of
+from node.web.guard import TheSite, Viewer, user_of
 
 router = APIRouter(include_in_schema=False)
 
@@ -48,18 +46,18 @@ _templates.filters.update(
 
 
 def page(request: Request, name: str, code: int = 200, **values: Any) -> HTMLResponse:
-    node = request.app.state.site.config.ae_title
-    return HTMLResponse(_templates.get_template(f"{name}.html").render(page=name, node=node, **values), code)
+    shared = {"page": name, "node": request.app.state.site.config.ae_title, "user": user_of(request)}
+    return HTMLResponse(_templates.get_template(f"{name}.html").render(**shared, **values), code)
 
 
 @router.get("/")
-def worklist(request: Request, site: TheSite, actor: Actor) -> Response:
+def worklist(request: Request, site: TheSite, user: Viewer) -> Response:
     given = {name: value for name, value in request.query_params.items() if value and name in Filter.model_fields}
     try:
         wanted = Filter.model_validate(given)
     except ValidationError:
         raise HTTPException(400, "The address holds a filter that is not valid.") from None
-    found = api.list_studies(site, actor, wanted)
+    found = api.list_studies(site, user, wanted)
     newer, older = (
         f"/?{urlencode(given | {'offset': max(0, wanted.offset + step)})}" for step in (-wanted.limit, wanted.limit)
     )
@@ -78,8 +76,8 @@ def worklist(request: Request, site: TheSite, actor: Actor) -> Response:
 
 
 @router.get("/studies/{uid}")
-def study(request: Request, site: TheSite, actor: Actor, uid: str) -> Response:
-    detail = api.get_study(site, actor, uid)
+def study(request: Request, site: TheSite, user: Viewer, uid: str) -> Response:
+    detail = api.get_study(site, user, uid)
     _, archive = api.pictures_of(site, uid, detail.revision)
     views = read_views(site.store.path(archive)) if archive and site.store.path(archive).is_file() else {}
     labels = ["-".join(position) for position in ORDER]
@@ -87,37 +85,5 @@ def study(request: Request, site: TheSite, actor: Actor, uid: str) -> Response:
 
 
 @router.get("/status")
-def status(request: Request, site: TheSite, actor: Actor) -> Response:
-    return page(request, "status", status=api.get_status(site, actor))
-
-
-@router.get("/login")
-def follow_link(request: Request, site: TheSite, token: str = "") -> Response:
-    return log_in(request, site, token) if token else page(request, "login", wrong=False, destination="/")
-
-
-@router.post("/login")
-def log_in(
-    request: Request, site: TheSite, token: Annotated[str, Form()] = "", destination: Annotated[str, Form()] = "/"
-) -> Response:
-    right, actor = request.app.state.guard.is_token(token), f"console@{address_of(request)}"
-    with site.ledger.write() as connection:
-        record(
-            connection,
-            None,
-            actor,
-            "logged in" if right else "login refused",
-            level=logging.INFO if right else logging.WARNING,
-        )
-    if not right:
-        return page(request, "login", 401, wrong=True, destination=destination)
-    response = RedirectResponse(destination if destination.startswith(("/studies/", "/status")) else "/", 303)
-    request.app.state.guard.start_session(response)
-    return response
-
-
-@router.post("/logout")
-def log_out(request: Request) -> Response:
-    response = RedirectResponse("/login", 303)
-    response.delete_cookie(request.app.state.guard.cookie)
-    return response
+def status(request: Request, site: TheSite, user: Viewer) -> Response:
+    return page(request, "status", status=api.get_status(site, user))
