@@ -47,6 +47,11 @@ birads:
   # For example [{device: "SN1234", model: "0123456789ab", upper: 0.31}]
   thresholds: []
 
+quality:                      # for the alerts of the quality page and /metrics; see docs/quality.md
+  recall_percent: null        # your target for each device, as [lowest, highest], such as [5, 12]
+  bac_percent: null
+  failures_in_a_row: 5        # this many failed studies in a row raise an alert
+
 exclude:                      # studies to store but not analyse; * and ? are wildcards, and case is ignored
   stations: []                # Station Name
   procedures: []              # study or procedure description, or procedure code, such as "*biopsy*"

@@ -2,7 +2,7 @@
 
 from node.config.file import ConfigError, load_config
 from node.config.hosts import ANY
-from node.config.settings import EMBEDDED, Config, Exclude, Limits, Peer, StudyPolicy, Tls, Web
+from node.config.settings import EMBEDDED, Config, Exclude, Limits, Peer, Quality, StudyPolicy, Tls, Web
 
 __all__ = [
     "ANY",
@@ -12,6 +12,7 @@ __all__ = [
     "Exclude",
     "Limits",
     "Peer",
+    "Quality",
     "StudyPolicy",
     "Tls",
     "Web",

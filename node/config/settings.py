@@ -21,6 +21,7 @@ from pydantic import (
 from mammography.bands import Bands
 from mammography.calibration import Calibration
 from mammography.findings import BiradsReport
+from mammography.rates import PercentRange
 from mammography.reports import OutputKind
 from mammography.thresholds import DeviceThreshold
 from node.config.hosts import ANY, check_own_host, check_peer_host, covers
@@ -141,6 +142,12 @@ class Birads(Section):
     thresholds: list[DeviceThreshold] = []
 
 
+class Quality(Section):
+    recall_percent: PercentRange | None = None
+    bac_percent: PercentRange | None = None
+    failures_in_a_row: PositiveInt = 5
+
+
 class Tls(Section):
     certificate: Existing
     key: Existing
@@ -209,6 +216,7 @@ class Config(Section):
     study: StudyPolicy = StudyPolicy()
     bac: Bac = Bac()
     birads: Birads = Birads()
+    quality: Quality = Quality()
     peers: list[Peer] = [Peer(ae_title=ANY, host="127.0.0.1", allow=["store"], study=_TRIAL)]
     tls: Tls | None = None
     models: Models = Models()

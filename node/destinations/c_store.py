@@ -15,14 +15,14 @@ from node.ledger.records import Answer, Commitment, Delivery, Outcome
 from node.network.calling import NothingAcceptedError, call, echo, plain_context
 from node.network.commitment import Request
 from node.network.contexts import COMMITMENT, accepts
+from node.network.statuses import in_words
 from node.site import Site
 
 
 def failed_store(code: int) -> Outcome:
     """The meaning of a failure status, which STOW-RS shares."""
-    if code >> 8 == 0xA7:
-        return Outcome(Answer.LATER, f"it is out of resources (status 0x{code:04X})")
-    return Outcome(Answer.REFUSED, f"it answered with status 0x{code:04X}")
+    out_of_resources = code >> 8 == 0xA7
+    return Outcome(Answer.LATER if out_of_resources else Answer.REFUSED, in_words(code))
 
 
 class CStore(Destination):
