@@ -102,6 +102,23 @@ SQUARE_MILLIMETER = Code("mm2", "UCUM", "square millimeter")
 NO_UNITS = Code("1", "UCUM", "no units")
 OUT_OF_100 = Code("{0:100}", "UCUM", "range: 0:100")
 
+# Change since the last exam
+COMPARISON = _dcm(111424, "Comparison to previous studies")
+EARLIER_DATE = Code("EARLIER_DATE", PRIVATE_SCHEME, "Date of earlier exam")
+EARLIER_AREA = Code("EARLIER_AREA", PRIVATE_SCHEME, "BAC area at earlier exam")
+EARLIER_MASS = Code("EARLIER_MASS", PRIVATE_SCHEME, "BAC mass at earlier exam")
+AREA_CHANGE = Code("AREA_CHANGE", PRIVATE_SCHEME, "Change in BAC area")
+AREA_LIMIT = Code("AREA_LIMIT", PRIVATE_SCHEME, "Repeatability limit of BAC area")
+AREA_TREND = Code("AREA_TREND", PRIVATE_SCHEME, "Trend of BAC area")
+MASS_CHANGE = Code("MASS_CHANGE", PRIVATE_SCHEME, "Change in BAC mass")
+MASS_LIMIT = Code("MASS_LIMIT", PRIVATE_SCHEME, "Repeatability limit of BAC mass")
+MASS_TREND = Code("MASS_TREND", PRIVATE_SCHEME, "Trend of BAC mass")
+TRENDS = {
+    "increased": _sct(35105006, "Increased"),
+    "decreased": _sct(1250004, "Decreased"),
+    "within_repeatability": Code("WITHIN_LIMIT", PRIVATE_SCHEME, "Within repeatability"),
+}
+
 # Assessment
 ASSESSMENT_CATEGORY = _dcm(111005, "Assessment Category")
 CATEGORIES = (

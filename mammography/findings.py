@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from datetime import date
 from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict
@@ -19,6 +20,7 @@ Depth = Literal["anterior", "middle", "posterior"]
 Category = Literal[0, 1, 2]
 DensityCategory = Literal["a", "b", "c", "d"]
 BiradsReport = Literal["recall", "categories", "none"]
+Trend = Literal["increased", "decreased", "within_repeatability"]
 
 UNSURE = "the model is unsure"
 
@@ -110,6 +112,32 @@ class Model(_Frozen):
     performance: Performance | None = None  # None if it has not been measured at these thresholds
 
 
+class EarlierExam(Amount):
+    """The totals of the exam that a result was compared with."""
+
+    study_instance_uid: str
+    revision: int
+    study_date: date
+    bac: Verdict
+
+
+class Difference(_Frozen):
+    """This exam's total less the earlier one's, in the total's own unit."""
+
+    value: float
+    limit: float  # by how much two exposures of unchanged breasts can differ, at this amount of BAC
+    trend: Trend
+
+
+class Change(_Frozen):
+    """BAC since the woman's last exam. It has either `reason`, or `earlier` and `area_mm2`."""
+
+    reason: str | None = None  # why nothing was compared
+    earlier: EarlierExam | None = None
+    area_mm2: Difference | None = None
+    mass_mg: Difference | None = None  # only if neither mass is an estimate
+
+
 class Findings(Amount):
     format_version: Literal[1] = 1
     study_instance_uid: str
@@ -117,6 +145,7 @@ class Findings(Amount):
     failed_tasks: dict[TaskName, str] = {}  # why each one failed, while the others gave their results
     bac: Verdict | None = None
     bac_band: str | None = None  # at a site that has set its own
+    change: Change | None = None  # None if BAC was not measured, or the findings are older than this field
     recall: bool | None = None
     density: Density | None = None
     density_reason: str | None = None  # why the density task, which ran, gave none

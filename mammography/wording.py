@@ -1,6 +1,16 @@
 """The findings in words, the same in every report, command and page."""
 
-from mammography.findings import UNSURE, Amount, BiradsReport, BreastFinding, Category, Findings, Region, TaskName
+from mammography.findings import (
+    UNSURE,
+    Amount,
+    BiradsReport,
+    BreastFinding,
+    Category,
+    Difference,
+    Findings,
+    Region,
+    TaskName,
+)
 from mammography.images.views import SIDES, Side
 
 DISCLAIMER = "AI suggestion, research use"
@@ -67,6 +77,34 @@ def bac_caveats(findings: Findings) -> list[str]:
             caveats.append(f"Views that never arrived: {', '.join(findings.missing_views)}.")
         caveats += [f"The total lacks the {SIDE_NAMES[side]} breast." for side in findings.unmeasured_breasts]
     return caveats
+
+
+def difference(measured: Difference, unit: str) -> str:
+    """Such as "+31 mm2, beyond the 14 mm2". Rounding never makes the two figures contradict the word between them."""
+    size, limit = figure(abs(measured.value)), figure(measured.limit)
+    within = measured.trend == "within_repeatability"
+    if not within and float(size) <= float(limit):
+        size, limit = f"{abs(measured.value):g}", f"{measured.limit:g}"
+    sign = "-" if measured.value < 0 else "+"
+    return f"{sign}{size} {unit}, {'within' if within else 'beyond'} the {limit} {unit}"
+
+
+def change(findings: Findings) -> str:
+    """BAC since her last exam, in whole sentences. Empty if BAC was not measured."""
+    if not (found := findings.change):
+        return ""
+    if not (found.earlier and found.area_mm2):
+        return f"BAC was not compared with an earlier exam, as {found.reason}."
+    earlier = found.earlier
+    if not (earlier.bac_area_mm2 or findings.bac_area_mm2):
+        return f"No BAC was marked in her exam of {earlier.study_date} either."
+    said = (
+        f"Change in BAC since {earlier.study_date} (then {amount(earlier)}): "
+        f"area {difference(found.area_mm2, 'mm2')} by which two simulated exposures can differ"
+    )
+    if not found.mass_mg:
+        return f"{said}; an estimated mass is not compared."
+    return f"{said}; mass {difference(found.mass_mg, 'mg')}."
 
 
 def recalled_sides(findings: Findings) -> list[Side]:
@@ -177,6 +215,7 @@ def impression(findings: Findings, report: BiradsReport) -> str:
             sentence(recall(findings, report)),
             f"Breast arterial calcification: {verdict(findings)}{total}.",
             *bac_caveats(findings),
+            *([change(findings)] if findings.change else []),
             *([MASS_UNIT] if findings.bac_area_mm2 else []),
             f"Breast density: {density(findings)}.",
             f"Models: {models(findings)}.",

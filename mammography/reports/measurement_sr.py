@@ -12,10 +12,11 @@ from pydicom import Dataset
 from pydicom.uid import ComprehensiveSRStorage
 
 from mammography import PRODUCT, codes, wording
-from mammography.findings import Amount, Birads
+from mammography.findings import Amount, Birads, Findings
 from mammography.images.header import Header
 from mammography.images.views import SIDES, Side
 from mammography.reports import OutputKind, content
+from mammography.reports.coded_change import coded_change
 from mammography.reports.content import CONTAINS, MODIFIER, OBSERVATION
 from mammography.reports.context import DEVICE_UID, Context, Reference
 from mammography.reports.measurement_marks import mark_groups
@@ -51,6 +52,8 @@ def _evaluations(context: Context) -> list[Dataset]:
         composition = codes.COMPOSITIONS[findings.density.category]
         evaluations.append(content.code(CONTAINS, codes.BREAST_COMPOSITION, composition))
     impression = wording.impression(findings, context.birads_report)
+    if findings.change:
+        evaluations.append(content.text(CONTAINS, codes.COMPARISON, wording.change(findings)))
     return [*evaluations, content.text(CONTAINS, codes.IMPRESSION_DESCRIPTION, impression)]
 
 
@@ -70,9 +73,21 @@ def _total_group(context: Context) -> Dataset:
     images = sorted(
         context.sources, key=lambda each: (not context.region_on(each), -(context.image(each).bac_area_mm2 or 0))
     )
-    results = [*_amounts(context, findings), _verdict(context), *_comment(notes)]
+    results = [*_amounts(context, findings), _verdict(context), *_change(findings), *_comment(notes)]
     site = content.finding_site(measured[0] if len(measured) == 1 else None)
     return content.measurement_group("1501", "BAC total", [*_corners(images), site, *results])
+
+
+def _change(findings: Findings) -> list[Dataset]:
+    """A group of figures takes no date item, so the date is text."""
+    if not (findings.change and findings.change.earlier):
+        return []
+    numbers, trends = coded_change(findings.change)
+    return [
+        content.text(CONTAINS, codes.EARLIER_DATE, str(findings.change.earlier.study_date)),
+        *(content.number(CONTAINS, name, value, unit) for name, value, unit in numbers),
+        *(content.code(CONTAINS, name, value) for name, value in trends),
+    ]
 
 
 def _breast_group(context: Context, side: Side) -> Dataset:

@@ -98,7 +98,7 @@ def bac_lines(context: Context) -> list[Line]:
         for side in SIDES:
             name = wording.SIDE_NAMES[side].capitalize()
             lines.append(Line(f"{name}: {wording.amount(findings.breasts.get(side))}", 20))
-    return [*lines, Line(" ".join(wording.bac_caveats(findings)), 20)]
+    return [*lines, Line(" ".join(wording.bac_caveats(findings)), 20), Line(wording.change(findings), 17)]
 
 
 def density_lines(context: Context) -> list[Line]:

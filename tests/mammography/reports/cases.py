@@ -1,12 +1,24 @@
 """Results of every kind, made from one analysis, and ways to read the outputs."""
 
 from dataclasses import replace
+from datetime import date
 from io import BytesIO
 
 import highdicom as hd
 from pydicom import dcmread
 
-from mammography.findings import Amount, Birads, Density, Model, Performance, Region, failed_analysis
+from mammography.findings import (
+    Amount,
+    Birads,
+    Change,
+    Density,
+    Difference,
+    EarlierExam,
+    Model,
+    Performance,
+    Region,
+    failed_analysis,
+)
 from mammography.folders import open_study
 from mammography.images.header import parse_header
 from mammography.reports.build import build_outputs
@@ -25,6 +37,19 @@ MODELS = [
     ),
     Model(task="density", name="composition", version="1", sha256="c" * 64),
 ]
+CHANGE = Change(
+    earlier=EarlierExam(
+        study_instance_uid="1.2.840.1",
+        revision=1,
+        study_date=date(2024, 3, 1),
+        bac="present",
+        bac_area_mm2=12,
+        calcium_mass_mg=3.1,
+        mass_method="densitometry",
+    ),
+    area_mm2=Difference(value=31, limit=14, trend="increased"),
+    mass_mg=Difference(value=-0.4, limit=2.5, trend="within_repeatability"),
+)
 
 
 def context_of(pipeline, paths):

@@ -11,11 +11,13 @@ from mammography.reports.build import build_outputs
 from mammography.reports.marks import RECALL_COLOUR
 from tests.making import as_ct, blank, coded
 from tests.mammography.reports.cases import (
+    CHANGE,
     context_of,
     datasets,
     failed,
     with_categories,
     with_failed,
+    with_findings,
     with_headers,
     written,
 )
@@ -42,6 +44,7 @@ def test_every_output_passes_the_validators(pipeline, with_bac, without_bac, lon
     earlier = [(output.kind, output.header) for output in build_outputs(with_bac)]
     placed = {"FrameOfReferenceUID": "1.2.3", "ViewCodeSequence": coded("R-10242", "SNM3", "R-102D5")}
     displaced = with_headers(context_of(pipeline, study[::2]), study[::2], **placed)  # the two CC views
+    displaced = with_findings(displaced, change=CHANGE)
     cases = {
         "recall": replace(with_categories(displaced, left=0, right=None), revision=2, predecessors=earlier),
         "cleared": with_categories(without_bac, left=1, right=2, report="categories"),
