@@ -232,11 +232,13 @@ def person(name: str) -> str:
 
 
 def suggestion(findings: Findings) -> str:
-    """For a list: each breast's category."""
+    """The suggestion in a few words, for a list."""
     if not recall_assessed(findings):
         return "not assessed"
+    if sides := recalled_sides(findings):
+        return f"recall: {'both breasts' if len(sides) > 1 else f'{SIDE_NAMES[sides[0]]} breast'}"
     categories = (
         (side, shown_category(findings.breasts[side], "categories")) for side in SIDES if side in findings.breasts
     )
-    known = [f"{side} {category}" for side, category in categories if category is not None]
-    return f"{'recall' if findings.recall else 'BI-RADS'} {', '.join(known)}" if known else "no suggestion"
+    known = [f"{SIDE_NAMES[side]} BI-RADS {category}" for side, category in categories if category is not None]
+    return f"no recall suggested ({', '.join(known)})" if known else "no recall suggested"

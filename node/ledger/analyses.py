@@ -12,12 +12,14 @@ from mammography.findings import Findings
 from mammography.identity import Identity
 from mammography.images.header import Header
 from mammography.ownership import Ownership
+from mammography.plurals import counted
+from mammography.reports import OutputKind
 from node.config import Peer
 from node.ledger import deliveries, ownership, schema, studies
 from node.ledger.clock import back_off
 from node.ledger.events import count, record
 from node.ledger.leases import Lease, LeaseLostError
-from node.ledger.records import REJECTION_NOTE, Revision, StoredFile, StoredObject, Study
+from node.ledger.records import Revision, StoredFile, StoredObject, Study
 from node.ledger.schema import objects, revisions
 from node.ledger.states import Move, StudyState
 
@@ -102,7 +104,7 @@ def _previous(connection: Connection, study: Study) -> Previous | None:
     if not history or history[0].number != study.revision:
         return None
     everything = studies.all_objects(connection, study)
-    outputs = [each for each in everything if each.revision == study.revision and each.kind != REJECTION_NOTE]
+    outputs = [each for each in everything if each.revision == study.revision and each.kind in tuple(OutputKind)]
     inputs = {each.uid: each for each in everything if not each.kind and outputs and each.id < outputs[0].id}
     return Previous(history[0], sorted(inputs.values(), key=lambda each: each.id), outputs)
 
@@ -149,6 +151,8 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
         revision=before.revision + 1,
         bac=findings.bac,
         recall=findings.recall,
+        recall_assessed=wording.recall_assessed(findings),
+        unsent="",
         purged=0,
     )
     connection.execute(
@@ -173,10 +177,9 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
     level = logging.WARNING if partial or study.state == StudyState.FAILED else logging.INFO
     action = "partly analysed" if partial else study.state
     record(connection, study, job.worker, action, f"revision {study.revision}, {_summary(result)}", level)
-    if result.outputs and recipients:
-        deliveries.queue(connection, study, recipients)
-    elif result.outputs:
-        why = "it is past max_age_days, or sending was not asked for" if destinations else "no peer has `send`"
+    if result.outputs and not deliveries.queue(connection, study, recipients):
+        why = _why_unsent(before) if destinations and not recipients else "no peer had `send` for it"
+        studies.change(connection, study, unsent=why)
         record(connection, study, job.worker, "not sent", f"{why}; the results are kept for `resend`")
     stages = {f"stage:{stage}": seconds for stage, seconds in result.seconds.items()}
     count(connection, stages | {f"outcome:{study.state}": 1})
@@ -191,10 +194,16 @@ def _recipients(connection: Connection, study: Study, destinations: Mapping[str,
     return {title: peer for title, peer in destinations.items() if title in waiting}
 
 
+def _why_unsent(study: Study) -> str:
+    if study.reprocess:
+        return "it was reprocessed without sending"
+    return "it was backfilled without --send" if study.priority else "the study is older than max_age_days"
+
+
 def _summary(result: Result) -> str:
     findings = result.findings
     if not findings.failure:
-        took = f"{len(findings.used)} views in {result.seconds.get('total', 0):.1f} s."
+        took = f"{counted(len(findings.used), 'view')} in {result.seconds.get('total', 0):.1f} s."
         return " ".join([took, *wording.problems(findings)])
     unused = (f"{image.label}: {image.reason}" for image in findings.images if image.reason != findings.failure)
     return "; ".join([findings.failure, *list(dict.fromkeys(unused))[:8]])

@@ -14,6 +14,7 @@ from mammography.content import same_header
 from mammography.images.header import Header
 from mammography.images.selection import has_standard_views
 from mammography.ownership import SET_ASIDE, Exam
+from mammography.plurals import counted
 from node.config import StudyPolicy
 from node.ledger import backfills, ownership, schema, studies
 from node.ledger.clock import SKEW_SECONDS, due_in
@@ -156,7 +157,7 @@ def sender_released(connection: Connection, uid: str, policy: StudyPolicy, *, st
         wait = min(wait, policy.complete_quiet_seconds)
     studies.change(connection, study, **due_in(wait), busy_until=study.busy_until if still_busy else 0)
     if not still_busy:
-        detail = f"{len(received)} objects so far; complete in {wait:.0f} s unless more come"
+        detail = f"{counted(len(received), 'object')} so far; complete in {wait:.0f} s unless more come"
         record(connection, study, NODE, "waiting", detail)
 
 

@@ -9,10 +9,12 @@ from sqlalchemy import Connection
 from mammography.identity import Identity
 from mammography.images.header import Header
 from mammography.ownership import OTHER_EXAM, OTHER_PATIENT, REJECTED, SET_ASIDE, Exam, Ownership, decide, same_exam
+from mammography.plurals import counted
 from node.ledger import deliveries, retractions, studies
 from node.ledger.events import NODE, record
 from node.ledger.records import REJECTION_NOTE, Delivery, Revision, StoredObject, Study
 from node.ledger.schema import objects, other_patients, revisions
+from node.ledger.search_keys import keys_of
 
 _LOST_IMAGE = {
     REJECTED: "an image of it has been rejected",
@@ -37,6 +39,7 @@ def review(connection: Connection, study: Study, *, owner: Exam | None = None) -
         **identity.model_dump(),
         folded_name=identity.patient_name.casefold(),
         folded_physician=identity.referring_physician.casefold(),
+        search_keys=keys_of({_named(identity), *(_named(each.header.identity) for each in everything)}),
         acquired=decided.owner.acquired,
         chosen_patient_id=identity.patient_id if decided.released else None,
         has_mammogram=study.has_mammogram or bool(decided.claimants),
@@ -59,11 +62,12 @@ def release(connection: Connection, study: Study, chosen: Header) -> Study:
     return review(connection, study, owner=Exam.of(chosen))[0]
 
 
-def _list_other_patients(connection: Connection, study: Study, everything: Sequence[StoredObject]) -> None:
-    def keys(identity: Identity) -> tuple[str, str, str]:
-        return identity.patient_id, identity.patient_name.casefold(), identity.accession_number
+def _named(identity: Identity) -> tuple[str, str, str]:
+    return identity.patient_id, identity.patient_name.casefold(), identity.accession_number
 
-    others = {keys(each.header.identity) for each in everything} - {keys(study.identity), keys(Identity())}
+
+def _list_other_patients(connection: Connection, study: Study, everything: Sequence[StoredObject]) -> None:
+    others = {_named(each.header.identity) for each in everything} - {_named(study.identity), _named(Identity())}
     connection.execute(other_patients.delete().where(other_patients.c.study_id == study.id))
     for each in others:
         connection.execute(other_patients.insert().values((study.id, *each)))
@@ -89,7 +93,7 @@ def void(connection: Connection, study: Study, doomed: Sequence[Revision], why: 
     these = (revisions.c.study_id == study.id) & revisions.c.number.in_(numbers)
     connection.execute(revisions.update().where(these, revisions.c.void.is_(None)).values(void=why))
     if study.revision in numbers:
-        studies.change(connection, study, bac=None, recall=None)
+        studies.change(connection, study, bac=None, recall=None, recall_assessed=False, unsent="")
         deliveries.retire_outputs(connection, study, why)
     retractions.ask(connection, study, objects.c.revision.in_(numbers))
     return holders(each for each in deliveries.of_study(connection, study) if each.revision in numbers)
@@ -98,5 +102,7 @@ def void(connection: Connection, study: Study, doomed: Sequence[Revision], why: 
 def holders(sent: Iterable[Delivery]) -> str:
     held = [each for each in sent if each.may_have_arrived and each.kind != REJECTION_NOTE]
     counts = Counter((each.destination, "already holds" if each.sent_at else "may hold") for each in held)
-    listed = "; ".join(f"{title} {verb} {number} objects" for (title, verb), number in sorted(counts.items()))
+    listed = "; ".join(
+        f"{title} {verb} {counted(number, 'object')}" for (title, verb), number in sorted(counts.items())
+    )
     return f"{listed}, to be removed there" if listed else ""

@@ -5,6 +5,7 @@ from enum import IntEnum
 
 from sqlalchemy import ColumnElement, Connection, exists, select
 
+from mammography.messages import MessageKind
 from mammography.reports import OutputKind
 from node.ledger import schema, studies
 from node.ledger.events import NODE, record
@@ -43,7 +44,7 @@ def doomed(connection: Connection, study: Study, stage: Stage) -> list[StoredObj
     if stage == Stage.UNUSED:
         which = received & (~objects.c.usable | ~objects.c.current)
     else:
-        which = received | objects.c.kind.not_in([OutputKind.MEASUREMENT_SR, OutputKind.CAD_SR])
+        which = received | objects.c.kind.not_in([OutputKind.MEASUREMENT_SR, OutputKind.CAD_SR, *MessageKind])
     return studies.objects_where(connection, objects.c.study_id == study.id, objects.c.path.is_not(None), which)
 
 

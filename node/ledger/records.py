@@ -49,6 +49,7 @@ class Study(_Record):
     completed_at: float | None
     send: bool
     reprocess: bool
+    unsent: str  # why its current revision was never queued for a peer
     revision: int  # the number of the latest
 
     @property

@@ -14,6 +14,7 @@ from sqlalchemy import (
     MetaData,
     Table,
     Text,
+    false,
     select,
     text,
 )
@@ -65,8 +66,11 @@ studies = Table(
     Column("chosen_patient_id", Text),  # the administrator's answer to a held study
     Column("purged", Integer, nullable=False, default=0),  # by retention: 1 for the unused objects, 2 for all
     Column("revision", Integer, nullable=False, default=0),
-    Column("bac", Text),  # these two repeat the current revision, for filtering
+    Column("bac", Text),  # these three repeat the current revision, for filtering
     Column("recall", Boolean),
+    Column("recall_assessed", Boolean, nullable=False, server_default=false()),
+    Column("unsent", Text, nullable=False, server_default=""),  # why the current revision was never queued for a peer
+    Column("search_keys", Text, nullable=False, server_default=""),  # see search_keys.py
     Index("studies_by_state", "state", "priority", "not_before"),
     Index("studies_by_arrival", "last_received_at"),
     Index("studies_to_purge", "purged", "last_stored_at"),
