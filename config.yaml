@@ -8,7 +8,8 @@ data_dir: ./data              # relative to this file
 # Anyone not listed is refused. A host is a name, an address, a network (10.1.0.0/16) or "*".
 #   allow   store: it may send images.  query: it may use C-FIND, C-MOVE and C-GET.
 #   send    the outputs that it gets: measurement_sr, seg, summary, cad_sr, and gsps (outlines and the recall circle,
-#           for viewers that read neither SEG nor SR; see docs/viewers.md).
+#           for viewers that read neither SEG nor SR; see docs/viewers.md). Or hl7 or fhir, alone.
+#   only    the results that it asks for, by bac, density or recall. It also hears of their corrections.
 #   commit  true: ask it for Storage Commitment.    tls  true: speak only TLS with it.
 #   rejection_notes  true: tell it by a rejection note (IHE IOCM) to drop outputs that are withdrawn or replaced.
 #   study   overrides the `study` section below, for what it sends.
@@ -26,6 +27,13 @@ peers:
   #   url: https://archive.example/dicom-web/studies
   #   authorization: Bearer ${ARCHIVE_TOKEN}
   #   send: [measurement_sr, seg]
+  # - ae_title: RIS                           # docs/interfaces.md has the keys for HL7 and FHIR
+  #   url: mllp://127.0.0.1:2575
+  #   send: [hl7]
+  # - ae_title: CARDIOLOGY
+  #   url: https://ehr.example/fhir
+  #   send: [fhir]
+  #   only: {bac: [present]}
 
 study:
   quiet_seconds: 300          # a study is complete after this long without a new image
@@ -46,6 +54,10 @@ birads:
   # A device's own recall threshold, from `python -m node thresholds`. It holds only for the model that it names.
   # For example [{device: "SN1234", model: "0123456789ab", upper: 0.31}]
   thresholds: []
+
+priors:                       # for the change in BAC since her last exam
+  peer: null                  # a PACS to fetch her last mammogram from if the node has none; no report is sent for it
+  wait_seconds: 120           # the longest that a result waits for her last exam to be fetched and analysed
 
 quality:                      # for the alerts of the quality page and /metrics; see docs/quality.md
   recall_percent: null        # your target for each device, as [lowest, highest], such as [5, 12]

@@ -1,8 +1,9 @@
-"""The configuration: `settings` has every key, and `file` reads them."""
+"""The configuration: `settings` and `peers` have every key, and `file` reads them."""
 
 from node.config.file import ConfigError, load_config
 from node.config.hosts import ANY
-from node.config.settings import EMBEDDED, Config, Exclude, Limits, Peer, Quality, StudyPolicy, Tls, Web
+from node.config.peers import OAuth, Peer, StudyPolicy
+from node.config.settings import EMBEDDED, Config, Exclude, Limits, Quality, Tls, Web
 
 __all__ = [
     "ANY",
@@ -11,6 +12,7 @@ __all__ = [
     "ConfigError",
     "Exclude",
     "Limits",
+    "OAuth",
     "Peer",
     "Quality",
     "StudyPolicy",

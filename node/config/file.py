@@ -15,7 +15,7 @@ from node.config.settings import Config
 
 Location = tuple[str | int, ...]
 
-_SECRETS = {"broker", "database", "token", "authorization", "url"}
+_SECRETS = {"broker", "database", "token", "authorization", "url", "oauth"}
 _MAX_SETTINGS = 50_000  # aliases can multiply a small file without end
 _VARIABLE = re.compile(r"\$\{(\w+)\}")
 # A variable as shells write it, standing where a whole value, word, folder or password would.

@@ -42,3 +42,7 @@ def covers(first: str, second: str) -> bool:
     if wide and narrow:
         return narrow[0] in wide and narrow[-1] in wide
     return first == ANY or first.lower() == second.lower()
+
+
+def is_loopback(host: str) -> bool:
+    return bool(re.fullmatch(r"127\.[\d.]+|::1|localhost", host))

@@ -1,20 +1,16 @@
 """Every setting, with its default. config.yaml explains them, and `file` reads it."""
 
-import re
+# pydantic copies a default list for each instance.
+# ruff: noqa: RUF012
+
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
 from pydantic import (
-    AfterValidator,
-    BaseModel,
-    BeforeValidator,
-    ConfigDict,
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    SecretStr,
-    ValidationInfo,
     model_validator,
 )
 
@@ -22,113 +18,23 @@ from mammography.bands import Bands
 from mammography.calibration import Calibration
 from mammography.findings import BiradsReport
 from mammography.rates import PercentRange
-from mammography.reports import OutputKind
 from mammography.thresholds import DeviceThreshold
-from node.config.hosts import ANY, check_own_host, check_peer_host, covers
+from node.config.hosts import ANY, covers, is_loopback
+from node.config.peers import Peer, StudyPolicy
+from node.config.values import AeTitle, Classifier, Existing, Host, Place, Port, Secret, Section, must_match
 
 EMBEDDED = "embedded"
 
 
-def _must_match(pattern: str, remedy: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value.strip()):
-            raise ValueError(remedy)
-        return value.strip()
-
-    return AfterValidator(check)
-
-
-def _beside_file(path: Path, info: ValidationInfo) -> Path:
-    return ((info.context or {}).get("folder", Path.cwd()) / path.expanduser()).resolve()
-
-
-def _existing(path: Path) -> Path:
-    if not path.exists():
-        raise ValueError(f"{path} does not exist; a relative path counts from the configuration file")
-    return path
-
-
-def _folder_or_class(source: str, info: ValidationInfo) -> str:
-    """A class is named as FILE.py:CLASS or MODULE:CLASS. Only a worker imports it."""
-    if re.fullmatch(r"[\w.]+(?<!\.py):\w+", source):
-        return source
-    match = re.fullmatch(r"(.+\.py)(:\w+)", source)
-    place, name = match.groups() if match else (source, "")
-    return f"{_existing(_beside_file(Path(place), info))}{name}"
-
-
-def _not_a_word_for_nothing(secret: SecretStr) -> SecretStr:
-    if secret.get_secret_value().strip().lower() in ("", "none", "null", "nil", "false", "true", "no", "off"):
-        raise ValueError("this word would become the secret; for no value write null, without quotes")
-    return secret
-
-
-AeTitle = Annotated[str, _must_match(r"[ -\[\]-~]{1,16}", "use 1 to 16 ASCII characters, with no backslash")]
-Host = Annotated[str, AfterValidator(check_own_host)]
-PeerHost = Annotated[str, AfterValidator(check_peer_host)]
-Secret = Annotated[SecretStr, Field(min_length=1), AfterValidator(_not_a_word_for_nothing)]
-Port = Annotated[int, Field(ge=1, le=65535)]
-Place = Annotated[Path, AfterValidator(_beside_file)]
-Existing = Annotated[Place, AfterValidator(_existing)]
-
-
-class Section(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
-
-
-class StudyPolicy(Section):
-    quiet_seconds: NonNegativeFloat = 300
-    complete_quiet_seconds: NonNegativeFloat = 60
-    expect_raw: bool = False
-    max_age_days: NonNegativeFloat | None = 30
-
-
-class Peer(Section):
-    ae_title: AeTitle
-    host: PeerHost | None = None
-    port: Port | None = None
-    allow: list[Literal["store", "query"]] = []
-    send: list[OutputKind] = []
-    commit: bool = False
-    rejection_notes: bool = False
-    tls: bool = False
-    url: (
-        Annotated[str, _must_match(r"https?://[^\s@]+", "use an http or https address, with no password in it")] | None
-    ) = None
-    authorization: Secret | None = None
-    study: StudyPolicy = StudyPolicy()
-
-    @property
-    def callable(self) -> bool:
-        """Whether the node can open an association to it."""
-        return bool(self.port and self.host and ANY not in (self.ae_title, self.host) and "/" not in self.host)
-
-    @property
-    def address(self) -> str:
-        return self.url or (f"{self.host}:{self.port}" if self.port else str(self.host))
-
-    @model_validator(mode="after")
-    def _complete(self) -> Self:
-        if not self.host and (self.allow or not self.url):
-            raise ValueError("add its host: a name, an address, a network such as 10.1.0.0/16, or '*' for any")
-        if self.send and not (self.url or self.callable):
-            raise ValueError("to send to it, give one AE title, one host and a port (or a STOW-RS url)")
-        if self.commit and (self.url or not self.send):
-            raise ValueError("commit needs a DICOM destination: add send, and use host and port, not url")
-        if self.rejection_notes and not self.send:
-            raise ValueError("rejection_notes takes back what was sent, so add send")
-        return self
-
-
 class Workers(Section):
     local: bool = True
-    device: Annotated[str, _must_match(r"auto|cpu|cuda(:\d+)?", "use auto, cpu, cuda or cuda:N")] = "auto"
+    device: Annotated[str, must_match(r"auto|cpu|cuda(:\d+)?", "use auto, cpu, cuda or cuda:N")] = "auto"
     precision: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
 
 
 class Models(Section):
     bac: Existing | None = None
-    birads: Annotated[str, BeforeValidator(str), AfterValidator(_folder_or_class)] | None = None
+    birads: Classifier | None = None
     density: Existing | None = None
 
 
@@ -140,6 +46,11 @@ class Birads(Section):
     report: BiradsReport = "recall"
     saliency: bool = True
     thresholds: list[DeviceThreshold] = []
+
+
+class Priors(Section):
+    peer: AeTitle | None = None
+    wait_seconds: NonNegativeFloat = 120
 
 
 class Quality(Section):
@@ -170,8 +81,7 @@ class Web(Section):
 
     @model_validator(mode="after")
     def _encrypted(self) -> Self:
-        loopback = re.fullmatch(r"127\.[\d.]+|::1|localhost", self.host)
-        if bool(self.certificate) != bool(self.key) or not (loopback or self.certificate):
+        if bool(self.certificate) != bool(self.key) or not (is_loopback(self.host) or self.certificate):
             raise ValueError("on any address but loopback the console needs TLS: add its certificate and key")
         return self
 
@@ -202,12 +112,12 @@ class Config(Section):
     host: Host = "127.0.0.1"
     port: Port = 11112
     data_dir: Place = Field(default=Path("data"), validate_default=True)
-    broker: Annotated[str, _must_match(r"embedded|rediss?://\S+", "use embedded, or redis://HOST:PORT/0")] = Field(
+    broker: Annotated[str, must_match(r"embedded|rediss?://\S+", "use embedded, or redis://HOST:PORT/0")] = Field(
         default=EMBEDDED, repr=False
     )
     database: Annotated[
         str,
-        _must_match(
+        must_match(
             r"embedded|postgres(ql)?(\+psycopg)?://\S+", "use embedded, or postgresql://USER:PASSWORD@HOST/NAME"
         ),
     ] = Field(default=EMBEDDED, repr=False)
@@ -216,6 +126,7 @@ class Config(Section):
     study: StudyPolicy = StudyPolicy()
     bac: Bac = Bac()
     birads: Birads = Birads()
+    priors: Priors = Priors()
     quality: Quality = Quality()
     peers: list[Peer] = [Peer(ae_title=ANY, host="127.0.0.1", allow=["store"], study=_TRIAL)]
     tls: Tls | None = None
@@ -228,6 +139,11 @@ class Config(Section):
     @property
     def destinations(self) -> dict[str, Peer]:
         return {peer.ae_title: peer for peer in self.peers if peer.send}
+
+    def source(self, title: str | None) -> Peer | None:
+        """The peer with this title, if the node can call it and it may store here, as C-MOVE needs."""
+        named = (each for each in self.peers if each.ae_title == title)
+        return next((each for each in named if each.callable and "store" in each.allow), None)
 
     def policy_for(self, peer: Peer) -> StudyPolicy:
         return self.study.model_copy(update=peer.study.model_dump(exclude_unset=True))
@@ -244,6 +160,10 @@ class Config(Section):
                 found.append((("peers", index, "ae_title"), remedy))
             if peer.tls and not self.tls:
                 found.append((("peers", index, "tls"), "add the node's certificate, key and ca under a top-level tls"))
+            if peer.only.recall and self.birads.report == "none":
+                found.append((("peers", index, "only"), "birads.report is none, so no recall may be told; drop recall"))
+        if self.priors.peer and not self.source(self.priors.peer):
+            found.append((("priors", "peer"), "list this title under peers, with its host, port and allow: [store]"))
         keys = [(each.device, each.model) for each in self.birads.thresholds]
         for index, key in enumerate(keys):
             if key in keys[:index]:

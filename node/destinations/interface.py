@@ -1,17 +1,20 @@
+import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
 
 from mammography.images.header import Header
+from mammography.messages.message import Message
 from node.config import Peer
 from node.destinations.rejection_note import rejection_note
 from node.ledger.records import Commitment, Delivery, Outcome
 from node.ledger.retractions import Retraction
 from node.network.calling import UnreachableError
+from node.network.transport import tls_context
 from node.site import Site
 
-__all__ = ["Destination", "UnreachableError"]
+__all__ = ["Destination", "MessageDestination", "UnreachableError"]
 
 
 class Destination(ABC):
@@ -41,5 +44,20 @@ class Destination(ABC):
         """Called while still connected, once the ledger has the outcomes."""
 
     def retraction(self, retraction: Retraction) -> tuple[Header, bytes] | None:
-        """An output that takes earlier ones back, if this peer is to get one."""
+        """Make the DICOM object that takes earlier ones back, if this peer is to get one."""
         return rejection_note(retraction) if self.peer.rejection_notes else None
+
+    def tls_context(self) -> ssl.SSLContext:
+        """With `tls: true` both sides show a certificate of the site's. Otherwise the system's authorities are used."""
+        tls = self.site.config.tls
+        return tls_context(tls, server=False) if self.peer.tls and tls else ssl.create_default_context()
+
+
+class MessageDestination(Destination):
+    """A destination that takes messages, which are written for it alone. Its retractions are messages too."""
+
+    suffix: str  # of a message's file
+
+    @abstractmethod
+    def encode(self, message: Message) -> bytes:
+        """This is called once for each message. Every try then delivers the same bytes."""

@@ -1,11 +1,13 @@
 """The delivery job: one study's outputs to one destination. Each has a thread, so none waits for another."""
 
+import hashlib
 import threading
+from dataclasses import replace
 from functools import partial
 
-from node.destinations import Destination, UnreachableError, destination_for
+from node.destinations import Destination, MessageDestination, UnreachableError, destination_for
 from node.jobs.heartbeat import Heartbeat
-from node.ledger import deliveries, retractions
+from node.ledger import deliveries, messages, retractions
 from node.ledger.deliveries import Batch
 from node.ledger.records import REJECTION_NOTE, Answer, Delivery, Outcome
 from node.logs import describe, log
@@ -55,32 +57,51 @@ class Courier:
         if not batch:
             return False
         with self._heartbeat.keeping(batch.lease):
-            if destination:
+            if destination and destination.peer.message_kind == messages.kind_of(batch.items[0]):
                 self._deliver(batch, destination)
             else:
-                self._fail(batch, "", Outcome(Answer.REFUSED, "it is no longer a destination in the configuration"))
+                self._fail(batch, "", Outcome(Answer.REFUSED, "the configuration no longer sends it such outputs"))
         return True
 
     def _deliver(self, batch: Batch, destination: Destination) -> None:
         ledger, address, begun = self._site.ledger, destination.peer.address, None
         try:
+            if isinstance(destination, MessageDestination) and not batch.items[0].path:
+                batch = self._write_message(batch, destination)
             with destination.connect(batch.items):
                 with ledger.write() as connection:
                     begun = deliveries.begin(connection, batch)
-                outcomes = self._send_all(batch, begun, destination)
+                outcomes, outage = self._send_all(batch, begun, destination)
                 delivered = [item for item in begun if outcomes.get(item.id) == Outcome(Answer.DONE)]
                 with ledger.write() as connection:
                     deliveries.settle(connection, batch, outcomes, address, begun, destination.commitment)
-                    if len(delivered) == len(batch.items):
-                        deliveries.reschedule(connection, batch, None)
+                    if outage or len(delivered) == len(batch.items):
+                        deliveries.reschedule(connection, batch, outage)
                 destination.finish([item for item in delivered if item.kind != REJECTION_NOTE])
         except Exception as error:
             if begun is not None:  # what the ledger lacks is sent again when the lease ends
                 raise
             self._fail(batch, address, _failure(batch, error))
 
-    def _send_all(self, batch: Batch, begun: list[Delivery], destination: Destination) -> dict[int, Outcome]:
-        outcomes, broken = {}, None
+    def _write_message(self, batch: Batch, destination: MessageDestination) -> Batch:
+        """Return the batch with its message's file and description."""
+        site, (item,) = self._site, batch.items
+        with site.ledger.read() as connection:
+            message = messages.draft(connection, batch.study, item, site.config.birads.report)
+        if not message:
+            return batch
+        content = destination.encode(message)
+        path, digest = site.store.write(content, destination.suffix), hashlib.sha256(content).hexdigest()
+        with site.ledger.write() as connection:
+            if not messages.record_written(connection, batch.study, message, path, digest, len(content)):
+                site.store.remove(path)
+            return replace(batch, items=deliveries.held(connection, batch) or batch.items)
+
+    def _send_all(
+        self, batch: Batch, begun: list[Delivery], destination: Destination
+    ) -> tuple[dict[int, Outcome], str | None]:
+        """Return the outcome of each delivery that is still wanted, and why the peer could not be reached, if so."""
+        outcomes, broken, outage = {}, None, None
         for item in begun:
             with self._site.ledger.read() as connection:
                 if not deliveries.still_wanted(connection, batch, item):
@@ -97,8 +118,8 @@ class Courier:
                 except Exception as error:
                     outcomes[item.id] = _failure(batch, error, sending=True)
                     if isinstance(error, UnreachableError):
-                        broken = str(error)
-        return outcomes
+                        broken = outage = str(error)
+        return outcomes, outage
 
     def _fail(self, batch: Batch, address: str, outcome: Outcome) -> None:
         with self._site.ledger.write() as connection:

@@ -1,4 +1,4 @@
-"""Deliveries: one for each output and destination. Those of one study and destination are claimed together."""
+"""Deliveries: one for each output and destination. A study's DICOM outputs to a peer are claimed together."""
 
 import logging
 import time
@@ -8,8 +8,9 @@ from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Update, case, exists, select
 
+from mammography.plurals import counted
 from node.config import Peer
-from node.ledger import retractions, schema, studies
+from node.ledger import messages, recipients, retractions, schema, studies
 from node.ledger.clock import back_off, due_in
 from node.ledger.database import insert_or
 from node.ledger.events import contact, count, record
@@ -40,9 +41,9 @@ def of_study(connection: Connection, study: Study) -> list[Delivery]:
     return where(connection, deliveries.c.study_id == study.id)
 
 
-def ever_queued(connection: Connection, study: Study) -> bool:
-    queued = exists().where(deliveries.c.study_id == study.id, deliveries.c.state != DeliveryState.RETRIEVED)
-    return bool(connection.scalar(select(queued)))
+def ever_queued(connection: Connection, study: Study) -> set[str]:
+    """The destinations for which any revision has been queued."""
+    return {each.destination for each in of_study(connection, study) if each.state != DeliveryState.RETRIEVED}
 
 
 def still_waiting(connection: Connection, study: Study) -> set[str]:
@@ -55,17 +56,21 @@ def _current_outputs(study: Study) -> ColumnElement[bool]:
 
 
 def queue(connection: Connection, study: Study, destinations: Mapping[str, Peer]) -> int:
-    """Queue the current revision, anew if it went before. Returns the number of deliveries."""
+    """Queue the current revision for those that want it, anew if it went before. Returns the number queued."""
+    revision = studies.current_revision(connection, study)
+    if not (revision and revision.identity):
+        return 0
     kept = select(objects.c.id, objects.c.kind).where(_current_outputs(study), objects.c.path.is_not(None))
     outputs = connection.execute(kept.order_by(objects.c.id)).all()
     fresh = UNLEASED | due_in(0) | {"state": DeliveryState.PENDING, "attempts": 0, "refusals": 0, "note": ""}
     fresh |= {"queued_at": time.time(), "priority": study.priority, "transaction_uid": None}
-    rows = [
-        fresh | {"study_id": study.id, "object_id": output.id, "destination": title}
-        for title, peer in destinations.items()
-        for output in outputs
-        if output.kind in peer.send
-    ]
+    rows = []
+    for title, peer in recipients.choose(connection, study, revision, destinations).items():
+        if peer.message_kind:
+            object_ids = [messages.output_for(connection, study, revision, title, peer.message_kind)]
+        else:
+            object_ids = [output.id for output in outputs if output.kind in peer.send]
+        rows += [fresh | {"study_id": study.id, "object_id": each, "destination": title} for each in object_ids]
     if rows:
         insert = insert_or(connection, deliveries)
         connection.execute(insert.on_conflict_do_update(index_elements=["object_id", "destination"], set_=fresh), rows)
@@ -84,7 +89,9 @@ def retire_outputs(connection: Connection, study: Study, why: str) -> None:
         .values(
             state=case((unsent, DeliveryState.CANCELLED.value), else_=DeliveryState.SENT.value),
             note=case((unsent, why), else_=""),
-            **UNLEASED,
+            # The end of a lease stays until its worker reports back, so that no message overtakes one on its way.
+            lease_token=None,
+            lease_worker=None,
         )
     )
     connection.execute(objects.update().where(_current_outputs(study)).values(current=False))
@@ -106,12 +113,16 @@ def claim(connection: Connection, worker: str, destination: str) -> Batch | None
     study_id = connection.scalar(first)
     if not (study := studies.lock_where(connection, schema.studies.c.id == study_id) if study_id else None):
         return None
-    items = []
-    for item in where(connection, due, deliveries.c.study_id == study.id):
+    waiting, items = where(connection, due, deliveries.c.study_id == study.id), []
+    waiting.sort(key=lambda item: not (messages.kind_of(item) and item.kind == REJECTION_NOTE))  # retractions first
+    for item in waiting:
         if item.state == DeliveryState.AWAITING:  # silence counts as a refusal, or it would be sent for ever
             _not_committed(connection, study, item, "no commitment report came in time", worker)
-        else:
+        elif not messages.kind_of(item):
             items.append(item)
+        elif messages.take_turn(connection, study, item):
+            items = [item]  # a message goes alone, as the next one depends on what becomes of it
+            break
     if not items:
         return None
     lease = Lease.new(deliveries, [item.id for item in items])
@@ -126,11 +137,16 @@ def _update(destination: str, sop_instance_uid: str) -> Update:
     return deliveries.update().where(deliveries.c.destination == destination, deliveries.c.object_id.in_(output))
 
 
+def held(connection: Connection, batch: Batch) -> list[Delivery]:
+    """The batch's deliveries as they now are, without those whose lease has ended."""
+    return where(connection, batch.lease.held)
+
+
 def begin(connection: Connection, batch: Batch) -> list[Delivery]:
     """Record that the outputs that are still wanted are about to go out, and return them."""
     studies.lock(connection, batch.study.uid)
     connection.execute(deliveries.update().where(batch.lease.held).values(unanswered=deliveries.c.unanswered + 1))
-    return where(connection, batch.lease.held)
+    return held(connection, batch)
 
 
 def still_wanted(connection: Connection, batch: Batch, item: Delivery) -> bool:
@@ -165,6 +181,7 @@ def settle(
         this, outcome = _update(item.destination, item.sop_instance_uid), outcomes.get(item.id)
         if any(each.id == item.id for each in begun) and not (outcome and outcome.unanswered):
             connection.execute(this.values(unanswered=deliveries.c.unanswered - 1))
+        connection.execute(this.where(deliveries.c.lease_token.is_(None)).values(lease_until=None))
         if not outcome:
             continue
         if outcome.answer == Answer.DONE:
@@ -180,8 +197,7 @@ def settle(
         connection.execute(this.where(batch.lease.held).values(values))
 
     if sent:
-        kinds = ", ".join(item.kind for item in sent)
-        record(connection, study, batch.worker, "delivered", f"{len(sent)} objects to {batch.destination} ({kinds})")
+        record(connection, study, batch.worker, "delivered", _what_went(sent))
         count(connection, {"stage:delivery": max(0, now - sent[0].queued_at)})
     for problem, plan in problems.items():
         # An outage is recorded when it begins, not at each of its many retries.
@@ -189,6 +205,13 @@ def settle(
             detail = f"{batch.destination}: {problem}; {plan}"
             record(connection, study, batch.worker, "not delivered", detail, logging.WARNING)
     contact(connection, batch.destination, "out", address, next(iter(problems), None))
+
+
+def _what_went(sent: Sequence[Delivery]) -> str:
+    first = sent[0]
+    if messages.kind_of(first):
+        return f"1 message to {first.destination} ({first.series_description})"
+    return f"{counted(len(sent), 'object')} to {first.destination} ({', '.join(item.kind for item in sent)})"
 
 
 def _arrived(connection: Connection, this: Update) -> None:
@@ -236,7 +259,7 @@ def take_commitment(
     if committed:
         done = UNLEASED | {"state": DeliveryState.COMMITTED, "note": ""}
         connection.execute(deliveries.update().where(deliveries.c.id.in_(committed)).values(done))
-        record(connection, study, destination, "committed", f"{len(committed)} objects")
+        record(connection, study, destination, "committed", counted(len(committed), "object"))
     return True
 
 

@@ -1,4 +1,4 @@
-"""Outputs that a destination should drop, and the notes that tell it so."""
+"""DICOM outputs that a destination should drop, and the notes that tell it so."""
 
 import time
 from collections.abc import Collection, Sequence
@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, select
 
 from mammography.identity import Identity
-from node.ledger import schema, studies
+from mammography.plurals import counted
+from mammography.reports import OutputKind
+from node.ledger import messages, schema, studies
 from node.ledger.clock import due_in
 from node.ledger.events import NODE, record
 from node.ledger.records import REJECTION_NOTE, Delivery, StoredFile, Study
@@ -27,7 +29,9 @@ class Retraction:
 def ask(
     connection: Connection, study: Study, which: ColumnElement[bool], destinations: Collection[str] | None = None
 ) -> None:
-    outputs = select(objects.c.id).where(objects.c.study_id == study.id, objects.c.kind != REJECTION_NOTE, which)
+    """Have these outputs taken back wherever they may have arrived. Messages follow rules of their own."""
+    messages.queue_retractions(connection, study)
+    outputs = select(objects.c.id).where(objects.c.study_id == study.id, objects.c.kind.in_(list(OutputKind)), which)
     arrived = deliveries.c.sent_at.is_not(None) | (deliveries.c.unanswered > 0)
     untold = deliveries.update().where(deliveries.c.object_id.in_(outputs), deliveries.c.retraction_id.is_(None))
     if destinations is not None:
@@ -62,7 +66,7 @@ def settle(connection: Connection, retraction: Retraction, note: StoredFile | No
         queued = {"state": DeliveryState.PENDING, "queued_at": time.time(), "priority": study.priority, **due_in(0)}
         named = {"study_id": study.id, "object_id": note_id, "destination": first.destination}
         connection.execute(deliveries.insert(), named | queued)
-        detail = f"for {len(retraction.items)} objects of revision {first.revision}, to {first.destination}"
+        detail = f"for {counted(len(retraction.items), 'object')} of revision {first.revision}, to {first.destination}"
         record(connection, study, NODE, "rejection note queued", detail)
     these = deliveries.c.id.in_([each.id for each in retraction.items])
     connection.execute(deliveries.update().where(these).values(retraction_due=None, retraction_id=note_id))
