@@ -4,7 +4,9 @@ set -eu
 packages="dcmtk dicom3tools libpixelmed-java default-jre-headless orthanc orthanc-dicomweb redis-server postgresql openssl git chromium prometheus"
 ohif_version=3.12.10
 ohif_sha512=d24b85eba32af5cf5d303fbe6d4b138ccac9a57270699873f41e2e4b6e380dac008d2913c0860553dde9c4fb915108b16918bb4001e517715ed6ab9d06566b98
-ohif="$(dirname "$0")/../build/ohif"
+root=$(cd "$(dirname "$0")/.." && pwd)
+ohif="$root/build/ohif"
+medplum="$root/build/medplum"
 
 if ! command -v dpkg-query >/dev/null; then
     echo "The tests use these Debian packages, at Debian's paths: $packages" >&2
@@ -35,4 +37,12 @@ if [ ! -e "$ohif/installed-$ohif_version" ]; then
     tar -xzf "$archive" --strip-components=1
     rm "$archive"
     touch "installed-$ohif_version"
+fi
+
+# Medplum validates the FHIR messages. Its lock file is copied last, as the mark of a finished installation.
+if ! cmp -s "$root/tests/system/medplum/package-lock.json" "$medplum/installed"; then
+    mkdir -p "$medplum"
+    cp "$root"/tests/system/medplum/package*.json "$medplum"
+    npm ci --silent --ignore-scripts --prefix "$medplum"
+    cp "$medplum/package-lock.json" "$medplum/installed"
 fi

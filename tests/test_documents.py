@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_context
 from pynetdicom.sop_class import _QR_CLASSES
@@ -75,7 +76,7 @@ def test_the_stated_keys_statuses_and_limits():
 
 def test_every_command_is_documented():
     documented = set(re.findall(r"^\| `(\w+)", (ROOT / "docs/operating.md").read_text(), re.MULTILINE))
-    assert documented == {each.callback.__name__ for each in app.registered_commands if not each.hidden}
+    assert documented == {name for name, each in typer.main.get_command(app).commands.items() if not each.hidden}
 
 
 @pytest.mark.parametrize("page", [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))], ids=lambda page: page.name)

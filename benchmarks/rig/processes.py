@@ -1,7 +1,6 @@
 """Servers as child processes, and the ports that they listen on."""
 
 import contextlib
-import os
 import signal
 import socket
 import subprocess

@@ -14,6 +14,7 @@ from mammography.files import read_attributes
 from mammography.identity import Identity
 from mammography.images import views
 from mammography.images.display import Display
+from mammography.order import Order
 
 PIXEL_MM_RANGE = (0.02, 0.2)  # coarser pixels cannot show an artery's wall
 MAX_PIXELS = 64_000_000
@@ -84,6 +85,7 @@ class Header(BaseModel):
     locations_preserved: bool = False
     technique: Technique = Technique()
     display: Display = Display()
+    order: Order = Order()
 
     @property
     def label(self) -> str:
@@ -182,6 +184,7 @@ def _described(filed: Header, dataset: Dataset) -> Header:
             "locations_preserved": any(term(source, "SpatialLocationsPreserved") == "YES" for source in sources),
             "technique": _technique(dataset),
             "display": Display.of(dataset),
+            "order": Order.of(dataset),
         }
     )
 
