@@ -15,7 +15,7 @@ from node.config import ANY
 from node.ledger.database import LedgerAccessError
 from node.logs import describe, log
 from node.site import Site, StartError
-from node.web import api, health, login, pages
+from node.web import api, health, login, pages, verdicts
 from node.web.guard import Guard
 
 
@@ -40,7 +40,7 @@ def create_app(site: Site) -> FastAPI:
     app.middleware("http")(app.state.guard.screen)
     for kind in (HTTPException, AdminError, LedgerAccessError):
         app.add_exception_handler(kind, _problem)
-    for router in (health.router, login.router, api.router, pages.router):
+    for router in (health.router, login.router, api.router, verdicts.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("node.web", "static")]))
     return app

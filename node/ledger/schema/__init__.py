@@ -215,3 +215,6 @@ deliveries_with_outputs = (
     .join(objects)
     .order_by(objects.c.id, deliveries.c.id)
 )
+
+# The other subjects' tables join `metadata` when their files are imported, and those files need the tables above.
+from node.ledger.schema import quality  # noqa: E402, F401
