@@ -29,14 +29,15 @@ def _folder(config: Config, name: str) -> Path:
 
 
 def celery_app(site: Site) -> Any:
-    from celery import Celery  # slow to import, and most commands do not need it
+    from celery import Celery  # It is slow to import, and most commands do not need it.
 
     config, app = site.config, Celery("mammonode", set_as_current=False, fixups=[])
     options: dict[str, Any] = {"socket_connect_timeout": 3, "socket_timeout": 10, "health_check_interval": 10}
-    options["global_keyprefix"] = f"mammonode-{site.ledger.identifier}:"  # sites may share one Redis database
+    options["global_keyprefix"] = f"mammonode-{site.ledger.identifier}:"  # Sites may share one Redis database.
     if config.broker == EMBEDDED:
         # The transport's readers can catch a file half written. So each process keeps its routing table to itself,
         # and writes messages to a folder of its own before it moves them to the one that is read.
+        # That relies on kombu keeping each message as one JSON file, so pyproject.toml bounds its version.
         options = {
             "data_folder_in": str(_folder(config, "ready")),
             "data_folder_out": tempfile.mkdtemp(dir=_folder(config, "written")),
@@ -59,6 +60,8 @@ def celery_app(site: Site) -> Any:
 
 
 class Waker:
+    """Sends the task that makes a worker look for a job."""
+
     def __init__(self, site: Site) -> None:
         self._site = site
         self._app: Any = None
@@ -68,17 +71,17 @@ class Waker:
         if self._site.config.broker != EMBEDDED:
             _send(app, queue)
             return
-        own = app.conf.broker_transport_options
+        options = app.conf.broker_transport_options
         try:
             _send(app, queue)
-            for message in Path(own["data_folder_out"]).iterdir():
-                json.loads(message.read_bytes())  # on a full disk it is cut short, and would kill its reader
+            for message in Path(options["data_folder_out"]).iterdir():
+                json.loads(message.read_bytes())  # A full disk cuts it short, and that would kill its reader.
                 message.rename(_folder(self._site.config, "ready") / message.name)
         except Exception:
-            self._app = None  # its routing table may be cut short too
-            for folder in (own["data_folder_out"], own["control_folder"]):
+            self._app = None  # Its routing table may be cut short too.
+            for folder in (options["data_folder_out"], options["control_folder"]):
                 shutil.rmtree(folder, ignore_errors=True)
-            self._site.store.probe()  # for a clearer error than the transport's
+            self._site.store.probe()  # This raises a clearer error than the transport's.
             raise
 
 

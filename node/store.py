@@ -11,7 +11,7 @@ from pathlib import Path
 from mammography.images.header import Header
 from node.ledger.records import StoredFile
 
-_ROOM_BYTES = 20_000_000  # for one revision's outputs
+_ROOM_BYTES = 20_000_000  # This is enough for one revision's outputs.
 
 
 class Store:

@@ -10,6 +10,7 @@ import sys
 import time
 import webbrowser
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -22,6 +23,7 @@ from rich.console import Console
 from mammography import wording
 from mammography.images import views
 from mammography.images.header import Kind
+from mammography.plurals import counted
 from mammography.reports import OutputKind
 from models.simulation.anatomy import Build
 from models.simulation.studies import TRUTH, Recipe, write_study
@@ -32,13 +34,17 @@ from node.network.calling import UnreachableError, call, echo, plain_context
 from node.site import Site, StartError
 
 LOOPBACK = "127.0.0.1"
-# By seed
+_NOTHING_ADDED = Recipe(bac=0, suspicious=0, benign=0, kinds=[Kind.PROCESSED])
+# Each study is listed under the seed that it is simulated from.
 STUDIES = {
-    12: ("with nothing added", Recipe(0, 0, 0, kinds=[Kind.PROCESSED], build=Build(88, 72, 48, 0.08))),
-    10: ("with suspicious calcifications", Recipe(0, 1, 0, kinds=[Kind.PROCESSED], build=Build(100, 80, 55, 0.12))),
-    4: ("with calcified arteries, raw and processed", Recipe(1, 0, 0, 0.6, build=Build(105, 86, 52, 0.15))),
+    12: ("with nothing added", replace(_NOTHING_ADDED, build=Build(88, 72, 48, 0.08))),
+    10: ("with suspicious calcifications", replace(_NOTHING_ADDED, suspicious=1, build=Build(100, 80, 55, 0.12))),
+    4: (
+        "with calcified arteries, raw and processed",
+        Recipe(bac=1, suspicious=0, benign=0, severity=0.6, build=Build(105, 86, 52, 0.15)),
+    ),
 }
-_MARKER = "demo.yaml"
+_CONFIG_FILE = "demo.yaml"
 _PATIENCE_SECONDS = 300
 
 
@@ -49,7 +55,7 @@ def free_port() -> int:
 
 def run_demo(folder: Path, *, stay: bool) -> None:
     console = Console(markup=False, highlight=False, soft_wrap=True)
-    if folder.exists() and any(folder.iterdir()) and not (folder / _MARKER).exists():
+    if folder.exists() and any(folder.iterdir()) and not (folder / _CONFIG_FILE).exists():
         raise StartError(f"{folder} holds other files. Name an empty or new folder with --folder.")
     for part in ("data", "pacs", "study"):
         shutil.rmtree(folder / part, ignore_errors=True)
@@ -62,7 +68,7 @@ def run_demo(folder: Path, *, stay: bool) -> None:
         return 0
 
     pacs = AE("PACS").start_server(
-        (LOOPBACK, 0), False, evt_handlers=[(evt.EVT_C_STORE, keep)], contexts=AllStoragePresentationContexts
+        (LOOPBACK, 0), block=False, evt_handlers=[(evt.EVT_C_STORE, keep)], contexts=AllStoragePresentationContexts
     )
     assert pacs
     settings = {
@@ -79,9 +85,9 @@ def run_demo(folder: Path, *, stay: bool) -> None:
             },
         ],
     }
-    (folder / _MARKER).write_text(yaml.safe_dump(settings, sort_keys=False))
-    config = load_config(folder / _MARKER)
-    node = subprocess.Popen([sys.executable, "-m", "node", "--config", str(folder / _MARKER)])
+    (folder / _CONFIG_FILE).write_text(yaml.safe_dump(settings, sort_keys=False))
+    config = load_config(folder / _CONFIG_FILE)
+    node = subprocess.Popen([sys.executable, "-m", "node", "--config", str(folder / _CONFIG_FILE)])
     try:
         for seed, (about, recipe) in STUDIES.items():
             console.print(f"Simulating a four-view study {about}", style="bold")
@@ -98,7 +104,9 @@ def run_demo(folder: Path, *, stay: bool) -> None:
             with contextlib.suppress(KeyboardInterrupt):
                 node.wait()
         else:
-            console.print(f"To see these studies in the console: {sys.executable} -m node --config {folder / _MARKER}")
+            console.print(
+                f"To see these studies in the console: {sys.executable} -m node --config {folder / _CONFIG_FILE}"
+            )
     finally:
         node.terminate()
         node.wait()
@@ -154,4 +162,6 @@ def _show(console: Console, site: Site, folder: Path) -> None:
         summary = dcmread(path)
         Image.fromarray(summary.pixel_array).save(folder / f"{summary.AccessionNumber}.png")
     received = len(list((folder / "pacs").iterdir()))
-    console.print(f"\nThe PACS has {received} objects in {folder / 'pacs'}. The summary pictures are {folder}/*.png")
+    console.print(
+        f"\nThe PACS has {counted(received, 'object')} in {folder / 'pacs'}. The summary pictures are {folder}/*.png"
+    )

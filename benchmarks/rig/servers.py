@@ -17,6 +17,8 @@ from benchmarks.rig.processes import LOOPBACK, Process, free_port, listening
 
 
 class Orthanc(Process):
+    stop_signal = signal.SIGKILL  # Its orderly stop takes seconds, and what it has acknowledged is on disk.
+
     def __init__(self, folder: Path, **settings: Any) -> None:
         self.http_port, self.dicom_port = free_port(), free_port()
         self.http = httpx.Client(base_url=f"http://{LOOPBACK}:{self.http_port}", timeout=60, trust_env=False)
@@ -32,10 +34,10 @@ class Orthanc(Process):
         (folder / "orthanc.json").write_text(json.dumps(defaults | settings))
 
     def ready(self) -> bool:
-        return listening(self.http_port)  # it opens this port after the DICOM one
+        return listening(self.http_port)  # It opens this port after the DICOM one.
 
     def peer(self, **settings: Any) -> dict[str, Any]:
-        """Its entry in the node's configuration."""
+        """Return this Orthanc's entry for a node's configuration."""
         outputs = ["seg", "measurement_sr", "cad_sr", "summary"]
         return {
             "ae_title": "PACS",
@@ -49,6 +51,7 @@ class Orthanc(Process):
         return self.http.post(path, json=body).raise_for_status().json()
 
     def know(self, port: int, **settings: Any) -> None:
+        """Register the node on this port as the modality `node`."""
         self.http.put(
             "/modalities/node", json={"AET": "MAMMONODE", "Host": LOOPBACK, "Port": port} | settings
         ).raise_for_status()
@@ -81,14 +84,14 @@ class Redis(Process):
 
 
 class Postgres(Process):
-    stop_signal = signal.SIGINT  # its fast shutdown
+    stop_signal = signal.SIGINT  # This asks for its fast shutdown.
 
     def __init__(self, folder: Path) -> None:
         self._programs = max(Path("/usr/lib/postgresql").glob("*/bin"))
         self._home, port = Path(tempfile.mkdtemp(prefix="mammonode-postgres-")), free_port()
         self.url = f"postgresql://node@{LOOPBACK}:{port}/postgres"
         options: dict[str, Any] = {"cwd": self._home}
-        if os.geteuid() == 0:  # it will not run as root
+        if os.geteuid() == 0:  # PostgreSQL will not run as root.
             shutil.chown(self._home, "postgres")
             options["user"] = "postgres"
         setup: list[str | Path] = [

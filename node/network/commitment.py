@@ -4,6 +4,7 @@ import threading
 from collections.abc import Sequence
 
 from pynetdicom import Association, evt
+from pynetdicom.dimse_messages import N_EVENT_REPORT_RSP
 from pynetdicom.events import Event
 
 from mammography.attributes import items, number, text
@@ -12,11 +13,12 @@ from node.config import Peer
 from node.ledger import deliveries
 from node.ledger.records import Delivery
 from node.network.contexts import COMMITMENT, accepts
+from node.network.statuses import in_words
 from node.site import Site
 
 WELL_KNOWN_INSTANCE = "1.2.840.10008.1.20.1.1"
-SAME_ASSOCIATION_SECONDS = 0.5  # then it is released, and the peer must open its own
-_UNKNOWN_TRANSACTION = 0x0115
+SAME_ASSOCIATION_SECONDS = 0.5  # After this the association is released, and the peer must open its own to report.
+_PROCESSING_FAILURE, _UNKNOWN_TRANSACTION = 0x0110, 0x0115
 
 
 def take_report(site: Site, peer: Peer, event: Event) -> tuple[int, None]:
@@ -25,8 +27,8 @@ def take_report(site: Site, peer: Peer, event: Event) -> tuple[int, None]:
         text(each, "ReferencedSOPInstanceUID"): None for each in items(report, "ReferencedSOPSequence")
     }
     for failed in items(report, "FailedSOPSequence"):
-        reason = int(number(failed, "FailureReason") or 0)
-        problems[text(failed, "ReferencedSOPInstanceUID")] = f"it would not commit to an object (reason 0x{reason:04X})"
+        reason = int(number(failed, "FailureReason") or _PROCESSING_FAILURE)
+        problems[text(failed, "ReferencedSOPInstanceUID")] = f"it would not commit to an object: {in_words(reason)}"
     with site.ledger.write() as connection:
         known = deliveries.take_commitment(connection, peer.ae_title, text(report, "TransactionUID"), problems)
     return 0 if known else _UNKNOWN_TRANSACTION, None
@@ -43,7 +45,7 @@ class Request:
         ]
 
     def _on_sent(self, event: Event) -> None:
-        if type(event.message).__name__ == "N_EVENT_REPORT_RSP":
+        if isinstance(event.message, N_EVENT_REPORT_RSP):
             self._answered.set()
 
     def send(self, association: Association, sent: Sequence[Delivery]) -> None:

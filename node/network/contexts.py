@@ -41,7 +41,7 @@ def accepts(association: Association, abstract_syntax: str, transfer_syntax: str
 
 
 def offer(peer: Peer, requested: Sequence[PresentationContext], fetched: Collection[str]) -> list[PresentationContext]:
-    """What this peer may have of what it asks for. Its own order of syntaxes holds, but lossy ones come last.
+    """Return the requested contexts that this peer may use, in its own order of syntaxes but with lossy ones last.
 
     `fetched` are the classes that it wants by C-GET. Any object can go in a plain syntax, so there those come first.
     """
@@ -51,7 +51,11 @@ def offer(peer: Peer, requested: Sequence[PresentationContext], fetched: Collect
             syntaxes[context.abstract_syntax] |= {
                 each: None for each in context.transfer_syntax if each in ALL_TRANSFER_SYNTAXES
             }
-    services = [VERIFICATION, *(PATIENT_ROOT + STUDY_ROOT) * ("query" in peer.allow), *[COMMITMENT] * peer.commit]
+    services = [VERIFICATION]
+    if "query" in peer.allow:
+        services += [*PATIENT_ROOT, *STUDY_ROOT]
+    if peer.commit:
+        services.append(COMMITMENT)
     offered = []
     for abstract_syntax, known in syntaxes.items():
         if known and (abstract_syntax in services or (peer.allow and _is_storage(abstract_syntax))):

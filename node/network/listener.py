@@ -26,7 +26,7 @@ class Listener:
         _config.LOG_REQUEST_IDENTIFIERS = _config.LOG_RESPONSE_IDENTIFIERS = False
         self._ae = new_ae(config.ae_title)
         self._ae.maximum_associations = config.limits.max_associations
-        self._ae.add_supported_context(VERIFICATION)  # each association gets its own list, from `contexts.offer`
+        self._ae.add_supported_context(VERIFICATION)  # `contexts.offer` then gives each association its own list.
 
         # Receivers may share data_dir, so each has its own folder.
         incoming = config.data_dir / "incoming" / f"{socket.gethostname()}-{config.host}-{config.port}"
@@ -54,7 +54,8 @@ class Listener:
             except ssl.SSLError as error:
                 raise StartError("tls: certificate, key and ca must be PEM files, and the key unencrypted") from error
             self._servers.append(self._bind(config.host, config.tls.port, context))
-        shutil.rmtree(incoming, ignore_errors=True)  # only now: holding the port shows that the folder is ours
+        # Holding the port shows that no other node is using this folder.
+        shutil.rmtree(incoming, ignore_errors=True)
         incoming.mkdir(parents=True)
         for server in self._servers:
             threading.Thread(target=server.serve_forever, args=(0.2,), name="listener", daemon=True).start()

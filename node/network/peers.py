@@ -1,4 +1,4 @@
-"""Who is calling."""
+"""Find the entry under `peers` for a caller."""
 
 import ipaddress
 import socket
@@ -12,7 +12,7 @@ def plain_address(address: str) -> str:
     return address.removeprefix("::ffff:")
 
 
-def _at(peer: Peer, address: str) -> bool:
+def _has_address(peer: Peer, address: str) -> bool:
     if peer.host in (None, ANY):
         return peer.host == ANY
     assert peer.host
@@ -27,5 +27,6 @@ def _at(peer: Peer, address: str) -> bool:
 def find_peer(peers: Sequence[Peer], ae_title: str, address: str) -> Peer | None:
     """An entry for the title itself outranks one for any title."""
     return next(
-        (peer for title in (ae_title, ANY) for peer in peers if peer.ae_title == title and _at(peer, address)), None
+        (peer for title in (ae_title, ANY) for peer in peers if peer.ae_title == title and _has_address(peer, address)),
+        None,
     )

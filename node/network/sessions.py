@@ -14,15 +14,18 @@ from node.logs import describe, log
 from node.network.contexts import offer
 from node.network.failures import record_refusal
 from node.network.peers import find_peer, plain_address
+from node.network.pynetdicom_patches import arriving_spool
 from node.network.transport import tune
 from node.site import Site
 
-_UNKNOWN_CALLER, _UNKNOWN_CALLED = 3, 7
-_REPEAT_SECONDS = 10  # a misconfigured peer may try without pause
+_UNKNOWN_CALLER, _UNKNOWN_CALLED = 3, 7  # Reasons in an A-ASSOCIATE-RJ.
+_REPEAT_SECONDS = 10  # A misconfigured peer may try without pause, so its refusal is recorded only this often.
 
 
 @dataclass
 class Session:
+    """An accepted association, and the studies that it has added to."""
+
     peer: Peer
     origin: intake.Origin
     studies: set[str] = field(default_factory=set)
@@ -61,7 +64,7 @@ class Sessions:
                 address,
                 f"it called {called!r}, but this node's AE title is {config.ae_title!r}",
             )
-        elif peer.tls and not getattr(association._server, "tls", None):
+        elif peer.tls and association.acceptor.port == config.port:
             self._refuse(
                 association, _UNKNOWN_CALLER, caller, address, "its entry has `tls: true`, but it used the plain port"
             )
@@ -78,7 +81,7 @@ class Sessions:
             repeated = self._refusals.setdefault(actor + why, now) != now
         if not repeated:
             record_refusal(self._site.ledger, actor, why)
-        association.acse.send_reject(1, 1, reason)
+        association.acse.send_reject(result=1, source=1, diagnostic=reason)  # Permanent, and by the service user.
         association.kill()
 
     def on_rejected(self, event: Event) -> None:
@@ -88,27 +91,27 @@ class Sessions:
     def on_released(self, event: Event) -> None:
         with self._lock:
             session = self._open.pop(event.assoc, None)
-            others = {study for each in self._open.values() for study in each.studies}
+            still_sending = {study for each in self._open.values() for study in each.studies}
         if not session:
             return
         origin = session.origin
         try:
             for uid in session.studies:
                 with self._site.ledger.write() as connection:
-                    intake.sender_released(connection, uid, origin.policy, still_busy=uid in others)
+                    intake.sender_released(connection, uid, origin.policy, still_busy=uid in still_sending)
             with self._site.ledger.write() as connection:
                 events.contact(connection, session.peer.ae_title, "in", origin.address)
                 if session.studies:
                     events.contact(connection, origin.ae_title, "images", origin.address)
-        except LedgerAccessError as error:  # the study still completes, after the longer quiet time
+        except LedgerAccessError as error:  # The study still completes, after the longer quiet time.
             log.warning("The ledger did not record the end of an association: %s", describe(error))
 
     def in_transfer(self) -> set[str]:
-        """The studies whose sender is in the middle of another object. Also forgets associations that broke off."""
+        """Return the studies whose sender is in the middle of another object, and forget broken associations."""
         with self._lock:
             for association in [each for each in self._open if not each.is_alive()]:
                 del self._open[association]
-                if spool := getattr(association.dimse.message, "_data_set_file", None):
+                if spool := arriving_spool(association):
                     spool.discard()
             busy = [each for association, each in self._open.items() if each.storing or association.dimse.message]
         return {study for each in busy for study in each.studies.copy()}

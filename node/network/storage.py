@@ -3,7 +3,6 @@
 from pathlib import Path
 
 from pydicom import Dataset
-from pynetdicom import _config, dimse_messages
 from pynetdicom.events import Event
 
 from mammography.errors import UnreadableObjectError
@@ -13,6 +12,7 @@ from node.ledger.database import LedgerAccessError
 from node.ledger.records import StoredFile
 from node.logs import describe, log
 from node.network.failures import record_refusal, status
+from node.network.pynetdicom_patches import receive_into, received_spool
 from node.network.sessions import Session, Sessions
 from node.network.spool import Spool
 from node.site import Site
@@ -23,19 +23,17 @@ SUCCESS, NOT_AUTHORISED, OUT_OF_RESOURCES, CANNOT_UNDERSTAND = 0x0000, 0x0124, 0
 class Storage:
     def __init__(self, site: Site, sessions: Sessions, incoming: Path) -> None:
         self._site, self._sessions = site, sessions
-        # pynetdicom offers chunked receiving only as a switch for the whole process, with its own temporary file.
-        _config.STORE_RECV_CHUNKED_DATASET = True
-        dimse_messages.NamedTemporaryFile = lambda **_: Spool(incoming, site.store, site.config.limits)  # type: ignore[assignment]
+        receive_into(lambda: Spool(incoming, site.store, site.config.limits))
 
     def on_store(self, event: Event) -> int | Dataset:
-        session, spool = self._sessions.of(event), getattr(event.request, "_dataset_file", None)
-        if not isinstance(spool, Spool):
+        session, spool = self._sessions.of(event), received_spool(event)
+        if not spool:
             return self._refuse(session, CANNOT_UNDERSTAND, "the request has no data set")
         session.storing = True
         try:
             if "store" not in session.peer.allow:
                 return self._refuse(session, NOT_AUTHORISED, "its entry under `peers` does not allow store")
-            spool.write_out()
+            spool.flush()
             if spool.refusal:
                 return self._refuse(session, OUT_OF_RESOURCES, spool.refusal)
             self._keep(spool, session)

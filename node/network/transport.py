@@ -1,7 +1,8 @@
-"""Sockets under pynetdicom: TLS, large reads, and no association for a connection that says nothing."""
+"""The connections under DICOM associations: their time limits, TLS, and the server that accepts them."""
 
 import socket
 import ssl
+from socketserver import BaseServer
 from typing import Any
 
 from pynetdicom import AE, Association
@@ -10,13 +11,13 @@ from pynetdicom.transport import RequestHandler, ThreadedAssociationServer
 from mammography import __version__
 from node.config import Tls
 from node.logs import log
-from node.network.reading import BufferedSocket
-from node.network.writing import PacedSending, SmallFragments
+from node.network import pynetdicom_patches
 
 MAX_PDU = 4 << 20
 CONNECT_SECONDS = 10
 ANSWER_SECONDS = 60
 NETWORK_SECONDS = 120
+_A_ASSOCIATE_RQ = b"\x01"
 
 
 def new_ae(ae_title: str) -> AE:
@@ -39,13 +40,8 @@ def tls_context(tls: Tls, *, server: bool) -> ssl.SSLContext:
 
 
 def tune(association: Association) -> None:
-    """pynetdicom reads 4 KB at a time, without a time limit, and leaves Nagle's algorithm on."""
-    wrapper = association.dul.socket
-    assert wrapper and wrapper.socket
-    wrapper.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    wrapper.socket.settimeout(NETWORK_SECONDS)
-    wrapper.__class__ = BufferedSocket  # pynetdicom has no way to name the classes that it makes
-    association.dul.__class__, association.dimse.__class__ = PacedSending, SmallFragments
+    """Prepare an association, in either direction, once its connection is open."""
+    pynetdicom_patches.patch(association, NETWORK_SECONDS)
 
 
 class Server(ThreadedAssociationServer):
@@ -54,12 +50,16 @@ class Server(ThreadedAssociationServer):
     tls: ssl.SSLContext | None = None
 
     def shutdown(self) -> None:
-        self.ae._servers.append(self)  # the base class expects to have been started by `start_server`
-        super().shutdown()
+        """pynetdicom's own method works only for a server that `AE.start_server` made."""
+        BaseServer.shutdown(self)
+        self.server_close()
 
 
 class Handler(RequestHandler):
-    """Runs in the connection's own thread, so a slow handshake holds up nobody."""
+    """Starts an association only for a connection that asks for one.
+
+    It runs in the connection's own thread, so a slow TLS handshake holds up nobody.
+    """
 
     server: Server
     request: Any
@@ -71,7 +71,7 @@ class Handler(RequestHandler):
             first = self.request.recv(1, socket.MSG_PEEK)
             if first and self.server.tls:
                 self.request = self.server.tls.wrap_socket(self.request, server_side=True)
-            elif first != b"\x01":  # A-ASSOCIATE-RQ
+            elif first != _A_ASSOCIATE_RQ:
                 self.request.close()
                 return
         except OSError as error:

@@ -14,13 +14,13 @@ ROUND_SECONDS = 20
 _SEARCH_SECONDS = 6 * 3600
 _LEAST_AGE_SECONDS = 3600
 _BATCH = 500
-_MARK = "ledger-id"
+_LEDGER_ID_FILE = "ledger-id"
 _PATTERNS = ("objects/*/*", "incoming/*/*", "tmp/**/*")
 
 
 def find(site: Site, before: float) -> list[str]:
-    """The orphans that were last written before a time. There are none if the folder is another ledger's."""
-    if not _is_this_ledgers(site):
+    """Return the orphans that were last written before a time, or none if the folder is another ledger's."""
+    if not _belongs_to_this_ledger(site):
         log.warning("data_dir was last used with another ledger, so files that this one does not name are kept")
         return []
     old = _written_before(site, before)
@@ -31,16 +31,16 @@ def find(site: Site, before: float) -> list[str]:
     return found
 
 
-def _is_this_ledgers(site: Site) -> bool:
-    if not site.store.has(_MARK):  # the folder is new, or an earlier release's
-        some = [
+def _belongs_to_this_ledger(site: Site) -> bool:
+    if not site.store.has(_LEDGER_ID_FILE):  # The folder is new, or an earlier release's.
+        sample = [
             str(path.relative_to(site.store.root))
             for path in itertools.islice(site.store.root.glob("objects/*/*.dcm"), _BATCH)
         ]
         with site.ledger.read() as connection:
-            if some and purging.unnamed(connection, some) == set(some):
+            if sample and purging.unnamed(connection, sample) == set(sample):
                 return False
-    return site.secret(_MARK, site.ledger.identifier) == site.ledger.identifier
+    return site.secret(_LEDGER_ID_FILE, site.ledger.identifier) == site.ledger.identifier
 
 
 def _written_before(site: Site, before: float) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """The running node: start every part, wait for a signal, stop them in order."""
 
 import fcntl
+import gc
 import signal
 import threading
 from contextlib import ExitStack
@@ -41,9 +42,10 @@ def serve(site: Site, config_path: Path) -> None:
         for routine in routines:
             routine.start()
             parts.callback(routine.stop)
-        for line in _greeting(config):
+        gc.freeze()  # pynetdicom forces a full collection every 12 s, which stalls intake while it walks the libraries.
+        for line in _start_up_lines(config):
             log.info("%s", line)
-        while not stopping.wait(0.5):  # a signal that lands on another thread does not end the wait
+        while not stopping.wait(0.5):  # A signal that lands on another thread does not end the wait.
             pass
         log.info("Stopping")
     log.info("Stopped")
@@ -57,24 +59,24 @@ def _lock(parts: ExitStack, data_dir: Path) -> None:
         raise StartError(f"Another node is using {data_dir}. Stop it, or give this one its own data_dir.") from error
 
 
-def _server(url: str) -> str:
-    """Without the password."""
+def _without_password(url: str) -> str:
     parts = urlsplit(url)
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}" if parts.scheme else url
 
 
-def _greeting(config: Config) -> list[str]:
+def _start_up_lines(config: Config) -> list[str]:
     senders = [f"{peer.ae_title}@{peer.host}" for peer in config.peers if "store" in peer.allow]
     destinations = [
         f"{title} at {peer.address} ({', '.join(peer.send)})" for title, peer in config.destinations.items()
     ]
+    ledger, broker_address = _without_password(config.database), _without_password(config.broker)
     return [
         f"{PRODUCT} {__version__}: {wording.DISCLAIMER}",
         f"Listening as {config.ae_title} on {config.host}:{config.port}"
         + (f", and with TLS on {config.tls.port}" if config.tls else ""),
         f"Taking images from {', '.join(senders) or 'nobody: no peer has `allow: [store]`'}",
         f"Results go to {'; '.join(destinations) or 'no PACS yet, and are kept here: add a peer with `send`'}",
-        f"Data in {config.data_dir}; ledger {_server(config.database)}; broker {_server(config.broker)}",
+        f"Data in {config.data_dir}; ledger {ledger}; broker {broker_address}",
         "Starting the workers, which name their device and models next"
         if config.workers.local
         else "Workers run elsewhere: python -m workers",
