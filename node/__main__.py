@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from node.cli import explained, new_app
-from node.commands import audit, changes, check, cohorts, console, erase, quality, studies
+from node.commands import accounts, audit, changes, check, cohorts, console, erase, quality, studies
 from node.logs import log, start_logging
 from node.site import Site
 
@@ -14,7 +14,7 @@ app = new_app(
     "A DICOM node for screening mammography. With no command, it serves. Exit status: "
     "1 for a problem found, 2 for bad set-up."
 )
-for subject in (check, studies, changes, erase, quality, cohorts, console, audit):
+for subject in (check, studies, changes, erase, quality, cohorts, console, accounts, audit):
     app.add_typer(subject.app)
 
 

@@ -3,13 +3,16 @@
 from dataclasses import dataclass
 from enum import StrEnum, auto
 
+TOKEN = "token"  # the name of whoever uses the console's token, who is an administrator
+KEY_PREFIX = "key:"  # sets an API key's name apart from any person's
+
 
 class Role(StrEnum):
     """Each role may do all that the ones before it may."""
 
     VIEWER = auto()  # looks at studies, results and the node's status
     READER = auto()  # gives verdicts, and downloads files
-    ADMINISTRATOR = auto()  # changes and sends studies, and sees the audit trail and the accounts
+    ADMINISTRATOR = auto()  # changes and sends studies, and reads the audit trail
 
     def includes(self, other: "Role") -> bool:
         order = list(Role)
@@ -29,6 +32,10 @@ class User:
     def actor(self) -> str:
         """How the audit trail names her."""
         return f"{self.name}@{self.address}"
+
+    @property
+    def is_person(self) -> bool:
+        return self.name != TOKEN and not self.name.startswith(KEY_PREFIX)
 
     def may(self, role: str) -> bool:
         return self.role.includes(Role(role))

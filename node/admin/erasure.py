@@ -10,6 +10,7 @@ from mammography.errors import UnreadableObjectError
 from mammography.identity import Identity
 from mammography.images.header import read_header
 from mammography.ownership import same_woman
+from node.admin import audit
 from node.admin.errors import AdminError, NotFoundError
 from node.admin.holdings import Holding, Patient, holdings
 from node.ledger import erasing
@@ -24,6 +25,7 @@ class Erasure(BaseModel):
     studies: int
     files: int
     held: list[Holding]  # the node cannot remove these
+    audit_name: str | None = None  # what the audit trail calls her once she is erased
 
 
 class Request:
@@ -42,17 +44,20 @@ class Request:
     def _is_hers(self, identity: Identity) -> bool:
         return all(same_woman(identity, each) for each in self._hers)
 
-    def _summary(self, shares: list[erasing.Share]) -> Erasure:
+    def _summary(self, shares: list[erasing.Share], audit_name: str | None = None) -> Erasure:
         return Erasure(
             patient=Patient.of(self._hers[-1]),
             studies=len(shares),
             files=sum(len(share.paths) for share in shares),
             held=[each for share in shares for each in holdings(share.held, share.revisions)],
+            audit_name=audit_name,
         )
 
-    def preview(self) -> Erasure:
+    def preview(self, actor: str) -> Erasure:
         with self._site.ledger.read() as connection:
-            return self._summary(erasing.shares(connection, self._patient_id, self._is_hers))
+            shares = erasing.shares(connection, self._patient_id, self._is_hers)
+        audit.listed(self._site, actor, [share.study.uid for share in shares], "before an erasure")
+        return self._summary(shares)
 
     def carry_out(self, actor: str) -> Erasure:
         """Files go first, so that an interrupted erasure can be repeated. Call `compact` afterwards."""
@@ -60,8 +65,8 @@ class Request:
         with self._site.ledger.write() as connection:
             shares = erasing.shares(connection, self._patient_id, self._is_hers)
             self._site.store.remove(*(path for share in shares for path in share.paths))
-            erasing.erase(connection, shares, actor)
-        return self._summary(shares)
+            number = erasing.erase(connection, shares, self._patient_id, self._is_hers, actor)
+        return self._summary(shares, audit.erased_name(number))
 
 
 def _remove_orphans(site: Site, is_hers: Callable[[Identity], bool]) -> None:

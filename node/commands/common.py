@@ -1,6 +1,7 @@
 """The options and helpers that the commands share."""
 
 import getpass
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
@@ -34,4 +35,5 @@ def open_site(context: typer.Context, *expected: type[Exception]) -> Iterator[Si
 
 
 def command_actor() -> str:
-    return f"{getpass.getuser()}@command"
+    """Under `sudo -u`, the audit trail names the person who typed the command rather than the service's account."""
+    return f"{os.environ.get('SUDO_USER') or getpass.getuser()}@command"

@@ -25,7 +25,9 @@ def erase(
     with open_site(context, OSError) as site:
         request = erasure.Request(site, patient_id, issuer, birth_date and birth_date.replace("-", ""))
         if not yes:
-            typer.confirm(printing.erasure_question(request.preview()), abort=True, err=True)
+            typer.confirm(printing.erasure_question(request.preview(command_actor())), abort=True, err=True)
         done = request.carry_out(command_actor())
         printing.show(done, json, lambda: printing.erasure(done))
+        if not json:
+            printing.say(f"The audit trail now calls her {done.audit_name}. Keep that with her request.")
         erasure.compact(site)

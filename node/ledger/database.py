@@ -16,7 +16,7 @@ from node.config import EMBEDDED, Config
 from node.ledger.schema import metadata, other_patients, properties, studies
 from node.logs import log
 
-SCHEMA_VERSION = "0004"
+SCHEMA_VERSION = "0005"
 _MIGRATION_LOCK = 0x6D616D6D
 
 

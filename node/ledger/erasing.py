@@ -4,12 +4,13 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection, MetaData, Table, select
 
 from mammography.identity import Identity
 from mammography.ownership import after_rejections
+from mammography.plurals import counted
+from node.ledger import audit, ownership, schema, studies
 from node.ledger import deliveries as delivering
-from node.ledger import ownership, schema, studies
 from node.ledger.database import insert_or
 from node.ledger.events import record
 from node.ledger.records import REJECTION_NOTE, Delivery, Revision, StoredObject, Study
@@ -42,9 +43,10 @@ def _studies_naming(connection: Connection, patient_id: str) -> list[int]:
 
 
 def identities(connection: Connection, patient_id: str) -> list[Identity]:
-    """Everyone whom an object has named with this ID."""
+    """Everyone whom the audit trail or an object has named with this ID."""
     found = studies.objects_where(connection, objects.c.study_id.in_(_studies_naming(connection, patient_id)))
-    return list(dict.fromkeys(each.header.identity for each in found if each.header.identity.patient_id == patient_id))
+    named = [*audit.names_with_id(connection, patient_id).values(), *(each.header.identity for each in found)]
+    return list(dict.fromkeys(each for each in named if each.patient_id == patient_id))
 
 
 def shares(connection: Connection, patient_id: str, is_hers: Callable[[Identity], bool]) -> list[Share]:
@@ -75,24 +77,55 @@ def _share(connection: Connection, study: Study, is_hers: Callable[[Identity], b
     return Share(study, whole, everything, history, held)
 
 
-def erase(connection: Connection, found: Sequence[Share], actor: str) -> None:
-    held = defaultdict(list)
+def erase(
+    connection: Connection, found: Sequence[Share], patient_id: str, is_hers: Callable[[Identity], bool], actor: str
+) -> int:
+    """Returns the number that stands in for her in the audit trail from now on."""
+    whole = [share.study.id for share in found if share.whole]
+    # This stronger lock waits for whoever is just recording a look at these studies, and holds off the next.
+    connection.execute(select(schema.studies.c.id).where(schema.studies.c.id.in_(whole)).with_for_update())
+    tables = _tables_about_studies(connection)
     for share in found:
-        (_erase_study if share.whole else _erase_part)(connection, share)
-        for each in share.held:
-            held[each.destination].append(each.sop_instance_uid)
-    files = sum(len(share.paths) for share in found)
-    record(connection, None, actor, "erased", f"one patient: {files} files of {len(found)} studies")
-    for destination, uids in held.items():  # the node's own random UIDs, which say nothing about her
-        record(connection, None, actor, "left by erasure", f"{destination} holds, or may hold, {' '.join(uids)}")
+        if not share.whole:
+            _erase_part(connection, share, tables)
+    audit.forget_events(connection, events.c.study_id.in_(whole))
+
+    files = counted(sum(len(share.paths) for share in found), "file")
+    entry = record(connection, None, actor, "erased", f"one patient: {files} of {counted(len(found), 'study')}")
+    names = [row for row, identity in audit.names_with_id(connection, patient_id).items() if is_hers(identity)]
+    number = audit.forget_patient(connection, names, whole, entry)
+    for share in found:
+        if share.whole:
+            _erase_study(connection, share.study, tables)
+
+    _record_what_destinations_hold(connection, found, actor)
     connection.execute(
         insert_or(connection, properties).on_conflict_do_nothing(), {"name": _COMPACTION_DUE, "value": ""}
     )
+    return number
 
 
-def _erase_study(connection: Connection, share: Share) -> None:
-    study = share.study
-    for table in (deliveries, objects, revisions, events, other_patients):
+def _tables_about_studies(connection: Connection) -> list[Table]:
+    """Every table with a `study_id`, each before those that it refers to.
+
+    The database itself is asked, so that no table can be forgotten.
+    """
+    everything = MetaData()
+    everything.reflect(connection)
+    return [table for table in reversed(everything.sorted_tables) if "study_id" in table.c and table.name != "studies"]
+
+
+def _record_what_destinations_hold(connection: Connection, found: Sequence[Share], actor: str) -> None:
+    held = defaultdict(list)
+    for share in found:
+        for each in share.held:
+            held[each.destination].append(each.sop_instance_uid)
+    for destination, uids in held.items():  # the node's own random UIDs, which say nothing about her
+        record(connection, None, actor, "left by erasure", f"{destination} holds, or may hold, {' '.join(uids)}")
+
+
+def _erase_study(connection: Connection, study: Study, tables: Sequence[Table]) -> None:
+    for table in tables:
         connection.execute(table.delete().where(table.c.study_id == study.id))
     connection.execute(
         events.delete().where(events.c.action == "not fetched", events.c.detail.endswith(f" {study.uid}"))
@@ -101,15 +134,18 @@ def _erase_study(connection: Connection, share: Share) -> None:
     connection.execute(schema.studies.delete().where(schema.studies.c.id == study.id))
 
 
-def _erase_part(connection: Connection, share: Share) -> None:
+def _erase_part(connection: Connection, share: Share, tables: Sequence[Table]) -> None:
     study, numbers = share.study, [each.number for each in share.revisions]
     for each in share.objects:
         connection.execute(deliveries.delete().where(deliveries.c.object_id == each.id))
         connection.execute(objects.delete().where(objects.c.id == each.id))
-        connection.execute(events.delete().where(events.c.study_id == study.id, events.c.detail.contains(each.uid)))
+        audit.forget_events(connection, (events.c.study_id == study.id) & events.c.detail.contains(each.uid))
+    for table in tables:
+        if "revision" in table.c and table.name != objects.name:
+            connection.execute(table.delete().where(table.c.study_id == study.id, table.c.revision.in_(numbers)))
     connection.execute(revisions.delete().where(revisions.c.study_id == study.id, revisions.c.number.in_(numbers)))
     if study.revision in numbers:
-        studies.change(connection, study, bac=None, recall=None)
+        studies.change(connection, study, bac=None, recall=None, recall_assessed=False, unsent="")
     study, _ = ownership.review(connection, study)
     if any(each.current for each in share.objects) and allowed(Move.REOPEN, study.state):
         studies.move(connection, study, Move.REOPEN)

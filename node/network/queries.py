@@ -9,7 +9,7 @@ from pynetdicom.events import Event
 
 from mammography.attributes import term, values
 from mammography.reports.context import assign
-from node.ledger import events, search
+from node.ledger import audit, events, search
 from node.network.contexts import STUDY_ROOT
 from node.network.failures import record_refusal, status
 from node.network.sessions import Sessions
@@ -64,18 +64,14 @@ class Queries:
             return
         known = search.supported(level)
         by = ", ".join(keyword for keyword, given in query.items() if given and keyword in known) or "nothing"
-        with self._site.ledger.write() as connection:
-            detail = f"{level.lower()} level, by {by}: {len(ids)} matches"
-            events.record(connection, None, self._sessions.of(event).origin.actor, "queried", detail)
+        detail = f"{level.lower()} level, by {by}: {len(ids)} found"
         ignored = [
             element for element in event.identifier if element.keyword not in known | _NO_KEYS and element.tag.element
         ]
         keywords = list({*query, search.UNIQUE_KEYS[level]})
-        for start in range(0, len(ids), _PAGE):
-            if start:
-                _let_a_cancel_in(event.assoc)
+        for batch in self._audited_batches(event, level, ids, detail):
             with self._site.ledger.read() as connection:
-                page = list(search.answers(connection, level, ids[start : start + _PAGE], keywords))
+                page = list(search.answers(connection, level, batch, keywords))
             for answer in page:
                 if event.is_cancelled:
                     yield CANCELLED, None
@@ -93,6 +89,22 @@ class Queries:
                 for element in ignored:
                     response.add_new(element.tag, element.VR, None)
                 yield PENDING_WITH_IGNORED_KEYS if ignored else PENDING, response
+
+    def _audited_batches(self, event: Event, level: str, ids: list[int], detail: str) -> Iterator[list[int]]:
+        """Name each batch's patients in the audit trail before it goes out, so a cancelled query names no more."""
+        entry, named = None, set[int]()
+        for start in range(0, max(1, len(ids)), _PAGE):
+            if start:
+                _let_a_cancel_in(event.assoc)
+            batch = ids[start : start + _PAGE]
+            with self._site.ledger.write() as connection:
+                entry = entry or events.record(
+                    connection, None, self._sessions.of(event).origin.actor, "queried", detail
+                )
+                study_ids = set(batch if level in ("PATIENT", "STUDY") else audit.studies_of_objects(connection, batch))
+                events.add_studies(connection, entry, sorted(study_ids - named))
+            named |= study_ids
+            yield batch
 
 
 def _let_a_cancel_in(association: Association) -> None:

@@ -1,6 +1,6 @@
 """C-MOVE and C-GET, for results and retained images."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -11,6 +11,7 @@ from pynetdicom.events import Event
 from pynetdicom.status import STATUS_SUCCESS, STATUS_WARNING, code_to_category
 
 from mammography.images.pixels import DECODABLE_SYNTAXES, decode
+from mammography.plurals import counted
 from mammography.reports.context import item
 from node.ledger import deliveries, events, search, studies
 from node.ledger.search import Offered
@@ -18,6 +19,7 @@ from node.logs import describe, log
 from node.network.calling import call_options, plain_context
 from node.network.contexts import accepts
 from node.network.failures import record_refusal
+from node.network.pynetdicom_patches import replace_c_store
 from node.network.queries import CANCELLED, PENDING, Queries, Response
 from node.network.sessions import Sessions
 from node.site import Site
@@ -77,7 +79,7 @@ class Retrievals:
 
         # pynetdicom takes only whole data sets from a handler, and names this node as the Move Originator.
         # So it is given each object's UID alone, and the call that it then makes is replaced.
-        over.send_c_store = send  # type: ignore[assignment,method-assign]
+        replace_c_store(over, send)
         for each in wanted:
             if event.is_cancelled:
                 yield CANCELLED, None
@@ -85,13 +87,11 @@ class Retrievals:
             yield PENDING, item(SOPInstanceUID=each.sop_instance_uid)
 
     def _audit(self, wanted: Sequence[Offered], actor: str, how: str) -> None:
-        counts: dict[str, int] = defaultdict(int)
-        for each in wanted:
-            counts[each.study_uid] += 1
+        counts = Counter(each.study_uid for each in wanted)
         with self._site.ledger.write() as connection:
             for study_uid, number in counts.items():
                 study = studies.by_uid(connection, study_uid)
-                events.record(connection, study, actor, "retrieved", f"{number} objects {how}")
+                events.record(connection, study, actor, "retrieved", f"{counted(number, 'object')} {how}")
 
     def _send(self, offered: Offered, over: Association, to: str, options: dict[str, Any]) -> Dataset:
         """pynetdicom lists the object as failed if this raises, and goes on with the others."""

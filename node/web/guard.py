@@ -1,9 +1,7 @@
-"""Who may use the console, and what keeps other sites' pages out of it."""
+"""The role that each route needs, and what keeps other sites' pages out of the console."""
 
-import hmac
 import ipaddress
 import socket
-import time
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import Annotated
@@ -13,11 +11,13 @@ from fastapi import Depends, HTTPException, Request, Response
 from fastapi.responses import PlainTextResponse
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
+from node.admin import audit
 from node.config import Web
 from node.roles import Role, User
 from node.site import Site
+from node.web.credentials import Credentials
 
-SESSION_SECONDS = 12 * 3600
+READING_METHODS = ("GET", "HEAD")
 
 _HEADERS = {
     "Content-Security-Policy": "default-src 'self'; frame-ancestors 'none'; form-action 'self'; base-uri 'none'",
@@ -28,31 +28,18 @@ _HEADERS = {
 }
 
 
-class Guard:
-    def __init__(self, web: Web, token: str) -> None:
-        self._web, self._token = web, token.encode()
+def cookie_name(web: Web) -> str:
+    return f"mammonode-{web.port}"  # browsers share cookies among a host's ports
+
+
+class SameSiteOnly:
+    """Middleware that refuses a request for another host's name, or from another site's page."""
+
+    def __init__(self, web: Web) -> None:
         self._names = {name.lower() for name in ("localhost", socket.gethostname(), web.host, *web.names)}
-        self.cookie = f"mammonode-{web.port}"  # browsers share cookies among a host's ports
+        self._cookie = cookie_name(web)
 
-    def is_token(self, offered: str) -> bool:
-        return hmac.compare_digest(offered.strip().encode(errors="replace"), self._token)
-
-    def _signed(self, expiry: str) -> str:
-        return f"{expiry}.{hmac.new(self._token, expiry.encode(errors='replace'), 'sha256').hexdigest()}"
-
-    def start_session(self, response: Response) -> None:
-        value = self._signed(str(int(time.time() + SESSION_SECONDS)))
-        response.set_cookie(self.cookie, value, httponly=True, samesite="lax", secure=bool(self._web.certificate))
-
-    def has_session(self, request: Request) -> bool:
-        value = request.cookies.get(self.cookie, "")
-        expiry = value.partition(".")[0]
-        return (
-            hmac.compare_digest(value.encode(errors="replace"), self._signed(expiry).encode())
-            and int(expiry) > time.time()
-        )
-
-    def _own_host(self, header: str) -> bool:
+    def _is_own_host(self, header: str) -> bool:
         """Another site can point its own name at this address, but it cannot pose as the address."""
         try:
             name = urlsplit(f"//{header}").hostname or ""
@@ -60,15 +47,15 @@ class Guard:
         except ValueError:
             return False
 
-    async def screen(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
+    async def __call__(self, request: Request, proceed: Callable[[Request], Awaitable[Response]]) -> Response:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        by_cookie = request.method not in ("GET", "HEAD") and self.cookie in request.cookies
+        changes_by_cookie = request.method not in READING_METHODS and self._cookie in request.cookies
         response: Response
-        if not self._own_host(host):
+        if not self._is_own_host(host):
             response = PlainTextResponse(
                 "This host name is not the console's. If it should be, add it to web.names.", 403
             )
-        elif (origin or by_cookie) and origin not in (f"http://{host}", f"https://{host}"):
+        elif (origin or changes_by_cookie) and origin not in (f"http://{host}", f"https://{host}"):
             response = PlainTextResponse("Requests from other sites are refused.", 403)
         else:
             response = await proceed(request)
@@ -76,22 +63,20 @@ class Guard:
         return response
 
 
-def _site(request: Request) -> Site:
+def site_of(request: Request) -> Site:
     return request.app.state.site
+
+
+def credentials_of(request: Request) -> Credentials:
+    return request.app.state.credentials
 
 
 def address_of(request: Request) -> str:
     return request.client.host if request.client else "unknown"
 
 
-def _user(
-    request: Request, bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))]
-) -> User:
-    guard: Guard = request.app.state.guard
-    if guard.is_token(bearer.credentials) if bearer else guard.has_session(request):
-        request.state.user = User("api" if bearer else "console", Role.ADMINISTRATOR, address_of(request))
-        return request.state.user
-    raise HTTPException(401, "This needs the console's token.", {"WWW-Authenticate": "Bearer"})
+def cookie_of(request: Request) -> str:
+    return request.cookies.get(cookie_name(site_of(request).config.web), "")
 
 
 def user_of(request: Request) -> User | None:
@@ -101,18 +86,37 @@ def user_of(request: Request) -> User | None:
 
 @dataclass(frozen=True)
 class Needs:
+    """A route's dependency, which gives it the user, or refuses one who has less than this role."""
+
     role: Role
 
-    def __call__(self, user: Annotated[User, Depends(_user)]) -> User:
+    def __call__(
+        self,
+        request: Request,
+        bearer: Annotated[HTTPAuthorizationCredentials | None, Depends(HTTPBearer(auto_error=False))],
+    ) -> User:
+        credentials, address = credentials_of(request), address_of(request)
+        if bearer:
+            user = credentials.by_bearer(bearer.credentials, address)
+        else:
+            user = credentials.by_cookie(cookie_of(request), address)
+        if not user:
+            raise HTTPException(401, "This needs a login, an API key or the token.", {"WWW-Authenticate": "Bearer"})
+        request.state.user = user
         if not user.may(self.role):
-            raise HTTPException(403, f"This needs the role {self.role}, and yours is {user.role}.")
-        return user
+            why = f"This needs the role {self.role}, and yours is {user.role}."
+        elif user.read_only and request.method not in READING_METHODS:
+            why = "This key is read-only."
+        else:
+            return user
+        # The route's pattern is recorded, since the address itself may hold a name.
+        audit.refused(site_of(request), user.actor, f"{request.method} {request.scope['route'].path}")
+        raise HTTPException(403, why)
 
 
-TheSite = Annotated[Site, Depends(_site)]
+TheSite = Annotated[Site, Depends(site_of)]
 
-# A route takes one of these as a parameter. That refuses anyone with a lesser role, and tells the route who is asking.
+# Every route takes one of these as a parameter.
 Viewer = Annotated[User, Depends(Needs(Role.VIEWER))]
 Reader = Annotated[User, Depends(Needs(Role.READER))]
 Administrator = Annotated[User, Depends(Needs(Role.ADMINISTRATOR))]
-Actor = Viewer

@@ -15,8 +15,9 @@ from node.config import ANY
 from node.ledger.database import LedgerAccessError
 from node.logs import describe, log
 from node.site import Site, StartError
-from node.web import api, health, login, pages, verdicts
-from node.web.guard import Guard
+from node.web import api, audit, health, login, pages, verdicts
+from node.web.credentials import Credentials
+from node.web.guard import SameSiteOnly
 
 
 def _problem(request: Request, error: Exception) -> Response:
@@ -29,18 +30,18 @@ def _problem(request: Request, error: Exception) -> Response:
     if request.url.path.startswith(("/api/", "/readyz", "/metrics")):
         return JSONResponse({"detail": detail}, code, headers)
     if code == 401:
-        return pages.page(request, "login", 401, wrong=False, destination=request.url.path)
+        return login.ask_to_log_in(request)
     return pages.page(request, "error", code, detail=detail)
 
 
 def create_app(site: Site) -> FastAPI:
     # FastAPI's own documentation pages load scripts from other sites, so only the OpenAPI file is served.
     app = FastAPI(title=PRODUCT, version=__version__, docs_url=None, redoc_url=None)
-    app.state.site, app.state.guard = site, Guard(site.config.web, site.token)
-    app.middleware("http")(app.state.guard.screen)
+    app.state.site, app.state.credentials = site, Credentials(site)
+    app.middleware("http")(SameSiteOnly(site.config.web))
     for kind in (HTTPException, AdminError, LedgerAccessError):
         app.add_exception_handler(kind, _problem)
-    for router in (health.router, login.router, api.router, verdicts.router, pages.router):
+    for router in (health.router, login.router, api.router, verdicts.router, audit.router, pages.router):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("node.web", "static")]))
     return app

@@ -4,9 +4,9 @@ from pathlib import Path
 import pytest
 from sqlalchemy import text
 
-from node.admin import actions, erasure
+from node.admin import actions, audit, erasure
 from node.admin.errors import AdminError, NotFoundError
-from node.ledger import schema
+from node.ledger import events, schema, studies
 from tests.node.acting import rows
 from tests.node.clinic import ANNA, BETH, STUDY, encoded, mammogram
 
@@ -35,7 +35,7 @@ def traces(clinic, woman):
     return found.stdout.split()
 
 
-def test_nothing_of_hers_is_left_but_an_audit_line_and_the_list_of_what_destinations_hold(clinic):
+def test_nothing_of_hers_is_left_but_the_list_of_what_destinations_hold(clinic):
     clinic.run(mammogram(0), mammogram(1), mammogram(2, BETH, StudyInstanceUID="1.2.4"))
     clinic.run(mammogram(3, StudyInstanceUID="1.2.5"))
     clinic.site.store.write(encoded(mammogram(0)))  # as a crash leaves it
@@ -93,3 +93,51 @@ def test_an_id_that_fits_two_women_or_none_is_refused(clinic):
     erase(clinic, "ANNA-ID", born=BETH["PatientBirthDate"])
     assert [each.uid for each in rows(clinic.site, schema.studies)] == [STUDY]
     assert "queued" in actions.resend(clinic.site, STUDY, "admin")
+
+
+def test_who_looked_at_her_outlives_her_name(clinic):
+    site = clinic.site
+    clinic.run(mammogram(0), mammogram(1, BETH, StudyInstanceUID="1.2.4"))
+    audit.viewed(site, "snoop@here", STUDY)
+    audit.listed(site, "snoop@here", [STUDY, "1.2.4"])
+    with site.ledger.write() as connection:
+        events.record(connection, studies.by_uid(connection, STUDY), "snoop@here", "downloaded", "9.0")
+    stand_in = erase(clinic, "ANNA-ID").audit_name
+
+    def trail(**wanted):
+        return audit.search(site, "officer@here", audit.Filter(**wanted))[::-1]
+
+    hers = trail(patient=stand_in)
+    assert [each.action for each in hers] == ["received", "delivered", "viewed", "listed", "downloaded", "erased"]
+    assert {(patient.erased, patient.study_instance_uid) for each in hers for patient in each.patients} == {
+        (stand_in, None)
+    }
+    assert not [each for each in hers if "9.0" in each.detail]
+    assert trail(patient="ANNA-ID") == []
+    assert [each.actor for each in trail(patient="BETH-ID", action="listed")] == ["snoop@here"]
+    assert erase(clinic, "BETH-ID").audit_name != stand_in
+    assert trail(patient=stand_in) == hers
+
+
+def test_a_name_that_only_the_audit_trail_still_holds_can_be_erased(clinic):
+    clinic.run(mammogram(0))
+    clinic.run(mammogram(0, BETH), mammogram(1, PatientID="THIRD", PatientName="Cole^Cora", PatientBirthDate=""))
+    erase(clinic, "BETH-ID")
+    assert traces(clinic, {"id": "ANNA-ID"})
+    erase(clinic, "ANNA-ID")
+    assert traces(clinic, {"id": "ANNA-ID"}) == []
+
+
+@pytest.mark.parametrize("shared", [False, True], ids=["her own study", "a shared study"])
+def test_a_table_that_erase_has_never_heard_of_is_covered(clinic, shared):
+    clinic.run(mammogram(0))
+    if shared:
+        clinic.run(mammogram(0, BETH))
+    with clinic.site.ledger.write() as connection:
+        connection.execute(
+            text("CREATE TABLE notes (study_id INTEGER REFERENCES studies, revision INTEGER, note TEXT)")
+        )
+        connection.execute(text("INSERT INTO notes SELECT study_id, number, 'her own words' || number FROM revisions"))
+    erase(clinic, "ANNA-ID")
+    assert traces(clinic, {"note": "her own words1"}) == []
+    assert bool(traces(clinic, {"note": "her own words2"})) == shared

@@ -159,7 +159,11 @@ events = Table(
     Column("actor", Text, nullable=False),
     Column("action", Text, nullable=False),
     Column("detail", Text, nullable=False),
+    Column("person", Text, nullable=False, server_default=""),  # the actor's name alone, in lower case
+    Column("study_count", Integer, nullable=False, server_default="0"),  # of its rows in `event_patients`
     Index("events_by_action", "action", "at"),
+    Index("events_by_person", "person", "at"),
+    Index("events_by_time", "at"),
 )
 
 workers = Table(
