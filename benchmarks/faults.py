@@ -68,9 +68,9 @@ class FaultRun:
         self.acknowledged: list[str] = []
 
     def send(self, number: int) -> None:
-        """As a modality does: again and again, to either receiver, until every image is acknowledged."""
+        """Send a study as a modality does: again and again, to either receiver, until it is acknowledged."""
         uid, paths = copy_study(self._sources, self._folder / "in" / str(number), PatientID=f"F{number}")
-        ports = itertools.cycle([node.port for node in self.nodes][:: 1 if number % 2 else -1])
+        ports = itertools.cycle([node.port for node in self.nodes][:: 1 if number % 2 else -1])  # Each gets half.
 
         def acknowledged() -> bool:
             done = storescu(next(ports), paths, "-v", check=False)
@@ -80,6 +80,9 @@ class FaultRun:
         with self._lock:
             self.acknowledged.append(uid)
 
+    def _send_another(self) -> None:
+        self.send(10**6 + next(self._turn))
+
     def _rows(self, query: Any) -> list[Row[Any]]:
         def attempt() -> tuple[list[Row[Any]]] | None:
             with contextlib.suppress(SQLAlchemyError):
@@ -88,7 +91,7 @@ class FaultRun:
 
         return until(attempt, "the ledger")[0]
 
-    def _freeze_a_holder(self, table: Table) -> tuple[int, str]:
+    def _freeze_busy_worker(self, table: Table) -> tuple[int, str]:
         """Stop a worker while it holds a job, so that the fault certainly lands in mid-job."""
 
         def attempt() -> tuple[int, str] | None:
@@ -101,7 +104,7 @@ class FaultRun:
                         return pid, job.lease_token
                     os.kill(pid, signal.SIGCONT)
             if not self._unfinished():
-                self.send(10**6 + next(self._turn))
+                self._send_another()
             return None
 
         return until(attempt, f"a worker in the middle of {table.name}", PATIENCE_SECONDS, every=0.005)
@@ -109,24 +112,24 @@ class FaultRun:
     def _kill(self, pid: int) -> None:
         os.kill(pid, signal.SIGKILL)
         for worker in self.workers:
-            if worker.pid == pid:  # as systemd would
+            if worker.pid == pid:  # Restart it, as systemd would.
                 worker.stop()
                 worker.start()
 
     def kill_in_analysis(self) -> None:
-        self._kill(self._freeze_a_holder(studies)[0])
+        self._kill(self._freeze_busy_worker(studies)[0])
 
     def kill_in_delivery(self) -> None:
-        self._kill(self._freeze_a_holder(deliveries)[0])
+        self._kill(self._freeze_busy_worker(deliveries)[0])
 
     def stall_worker(self) -> None:
-        pid, token = self._freeze_a_holder(studies)
+        pid, token = self._freeze_busy_worker(studies)
         until(
             lambda: not self._rows(select(studies.c.id).where(studies.c.lease_token == token)),
             "the lease to run out",
             120,
         )
-        with contextlib.suppress(ProcessLookupError):  # unless it froze with the ledger locked, and was replaced
+        with contextlib.suppress(ProcessLookupError):  # It was replaced if it froze with the ledger locked.
             os.kill(pid, signal.SIGCONT)
 
     def kill_node(self) -> None:
@@ -136,7 +139,7 @@ class FaultRun:
 
     def take_pacs_away(self) -> None:
         self.pacs.stop(signal.SIGKILL)
-        self.send(10**6 + next(self._turn))
+        self._send_another()
         until(
             lambda: self._rows(select(deliveries.c.id).where(deliveries.c.note.contains("no DICOM answer"))),
             "a failed delivery",
@@ -145,20 +148,20 @@ class FaultRun:
         self.pacs.start()
 
     def fill_disk(self) -> None:
-        """It fills in the middle of an analysis."""
-        pid, _ = self._freeze_a_holder(studies)
+        """Fill the disk in the middle of an analysis."""
+        pid, _ = self._freeze_busy_worker(studies)
         with self.disk.full():
             os.kill(pid, signal.SIGCONT)
             time.sleep(self._full_seconds)
 
     def step_clock(self) -> None:
-        """Back an hour while there is work in hand, which must all get done, and then forward again."""
-        pid, _ = self._freeze_a_holder(studies)
+        """Put the clock back an hour with work in hand, which must all get done, and then forward again."""
+        pid, _ = self._freeze_busy_worker(studies)
         self.clock.set(-3600)
         os.kill(pid, signal.SIGCONT)
-        self.send(10**6 + next(self._turn))
+        self._send_another()
         until(lambda: not self._unfinished(), "the work to end after the clock was put back", PATIENCE_SECONDS, 0.2)
-        pid, _ = self._freeze_a_holder(studies)
+        pid, _ = self._freeze_busy_worker(studies)
         self.clock.set(0)
         os.kill(pid, signal.SIGCONT)
 
@@ -170,7 +173,7 @@ class FaultRun:
         self.redis.start()
 
     def restart_postgres(self) -> None:
-        self.postgres.stop(signal.SIGQUIT)  # with no checkpoint, so that it recovers as from a crash
+        self.postgres.stop(signal.SIGQUIT)  # It makes no checkpoint, and so recovers as from a crash.
         self.postgres.start()
 
     def _unfinished(self) -> bool:
@@ -213,20 +216,20 @@ def run(
 ) -> dict[str, Any]:
     """Each fault meets a new wave of senders, while the studies last."""
     with contextlib.ExitStack() as stack, ThreadPoolExecutor(senders) as pool:
-        world = FaultRun(folder, stack, several=several, full_seconds=full_seconds)
-        faults, sending = world.faults * rounds, []
+        system = FaultRun(folder, stack, several=several, full_seconds=full_seconds)
+        faults, sending = system.faults * rounds, []
         wave = max(senders, math.ceil(count / len(faults)))
         for turn, fault in enumerate(faults):
-            sending += [pool.submit(world.send, number) for number in range(count)[turn * wave : (turn + 1) * wave]]
+            sending += [pool.submit(system.send, number) for number in range(count)[turn * wave : (turn + 1) * wave]]
             fault()
-            world.done[fault.__name__] += 1
+            system.done[fault.__name__] += 1
         for each in sending:
             each.result()
-        problems = world.problems()
-        logs = "".join(process.log for process in (*world.nodes, *world.workers))
+        problems = system.problems()
+        logs = "".join(process.log for process in (*system.nodes, *system.workers))
         return {
-            "acknowledged": len(world.acknowledged),
-            "faults": dict(world.done),
+            "acknowledged": len(system.acknowledged),
+            "faults": dict(system.done),
             "results dropped": logs.count("result is dropped"),
             "problems": problems,
         }

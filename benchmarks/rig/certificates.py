@@ -5,7 +5,7 @@ from benchmarks.rig.processes import LOOPBACK
 
 
 def authority(folder: Path, *holders: str) -> None:
-    """Writes ca.pem, and NAME.pem and NAME.key for each holder, good for loopback."""
+    """Write ca.pem, and NAME.pem and NAME.key for each holder, good for loopback."""
     folder.mkdir(parents=True, exist_ok=True)
     signed = [
         "-CA",

@@ -26,7 +26,7 @@ def small_study(
 
 
 def copy_study(paths: Iterable[Path], folder: Path, **changes: object) -> tuple[str, list[Path]]:
-    """The new Study Instance UID, and the files."""
+    """Copy a study under new UIDs, and return its Study Instance UID and its files."""
     folder.mkdir(parents=True, exist_ok=True)
     study, copies = generate_uid(), []
 
@@ -46,7 +46,7 @@ def copy_study(paths: Iterable[Path], folder: Path, **changes: object) -> tuple[
 
 
 def write_volume(path: Path, megabytes: int) -> Path:
-    """A tomosynthesis object of empty frames, as a sparse file."""
+    """Write a tomosynthesis object of empty frames, as a sparse file."""
     volume = Exam(generate_uid()[-12:], 0.1).image("L", "CC", Kind.PROCESSED, np.zeros((2, 2), np.uint16), 12)
     del volume.PixelData
     assign(volume, SOPClassUID=TOMOSYNTHESIS, Rows=1000, Columns=500, NumberOfFrames=megabytes)

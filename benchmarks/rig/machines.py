@@ -43,7 +43,7 @@ class Disk:
 
 @contextlib.contextmanager
 def read_only(folder: Path) -> Iterator[None]:
-    """This holds for root too, unlike a folder's mode. It needs root."""
+    """Make a folder read-only even for root, which its mode cannot do. This needs root."""
     subprocess.run(["mount", "--bind", "-o", "ro", folder, folder], check=True)
     try:
         yield

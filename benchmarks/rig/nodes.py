@@ -27,7 +27,7 @@ _IN_PROGRESS = (StudyState.RECEIVING, StudyState.QUEUED, StudyState.ANALYSING)
 
 
 def dcmtk(program: str, *arguments: object, check: bool = True) -> subprocess.CompletedProcess[str]:
-    """By its full path, as pynetdicom installs scripts of the same names."""
+    """Run a DCMTK program by its full path, since pynetdicom installs scripts of the same names."""
     command = [f"/usr/bin/{program}", *map(str, arguments)]
     done = subprocess.run(
         command,
@@ -46,7 +46,7 @@ def dcmtk(program: str, *arguments: object, check: bool = True) -> subprocess.Co
 def storescu(
     port: int, paths: Iterable[Path], *options: object, called: str = "MAMMONODE", check: bool = True
 ) -> subprocess.CompletedProcess[str]:
-    """Each file goes in the syntax that it has."""
+    """Send files, each in the transfer syntax that it has."""
     return dcmtk(
         "storescu",
         "-aet",
@@ -99,7 +99,7 @@ class Node(Process):
         storescu(self.port, paths)
 
     def run(self, *arguments: object) -> subprocess.CompletedProcess[str]:
-        """One of the administrator's commands."""
+        """Run one of the administrator's commands."""
         return subprocess.run(
             [*self.command, *map(str, arguments)],
             capture_output=True,
@@ -123,6 +123,8 @@ class Node(Process):
             return by_uid(connection, uid)
 
     def settled(self, uid: str, revision: int = 0) -> Study:
+        """Wait until a study has at least this revision, and is not being received or analysed."""
+
         def check() -> Study | None:
             study = self.study(uid)
             return study if study and study.state not in _IN_PROGRESS and study.revision >= revision else None
@@ -130,6 +132,7 @@ class Node(Process):
         return until(check, f"study {uid} to be analysed", every=0.1)
 
     def delivered(self, uid: str, revision: int = 1) -> Findings:
+        """Wait until this revision has reached every destination."""
         study = self.settled(uid, revision)
         waiting = select(deliveries).where(deliveries.c.study_id == study.id, deliveries.c.state.in_(UNDELIVERED))
         until(lambda: not self.rows(waiting), f"study {uid} to be delivered", every=0.1)

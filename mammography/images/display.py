@@ -42,7 +42,7 @@ class Window(_Frozen):
 class Table(_Frozen):
     """A look-up table. Every header is stored, so the entries are kept as compressed steps: a few hundred bytes."""
 
-    first: int  # the input that the first entry stands for
+    first: int  # The first entry stands for this input value.
     bits: int
     steps: str
 
@@ -53,7 +53,7 @@ class Table(_Frozen):
 
 class Shutter(_Frozen):
     shape: str
-    attributes: tuple[tuple[str, tuple[int, ...]], ...]  # by keyword
+    attributes: tuple[tuple[str, tuple[int, ...]], ...]  # Each is a keyword and its values.
 
 
 class Display(_Frozen):
@@ -63,9 +63,9 @@ class Display(_Frozen):
     direction_cosines: tuple[float, ...] = ()
     content_date: date | None = None
     content_time: time | None = None
-    view_modifiers: tuple[str, ...] = ()  # their code values
+    view_modifiers: tuple[str, ...] = ()  # These are code values.
 
-    # From stored values to grey levels, in order. Of several windows or tables the first is the default.
+    # These turn stored values into grey levels, in this order. Of several windows or tables the first is the default.
     rescale: tuple[float, float] | None = None  # slope and intercept
     modality_table: Table | None = None
     window: Window | None = None
@@ -86,8 +86,8 @@ class Display(_Frozen):
             frame_of_reference_uid=frame_of_reference if len(frame_of_reference) <= 64 else "",
             position=tuple(position) if placed else (),
             direction_cosines=tuple(cosines) if placed else (),
-            content_date=_parsed(DA, text(dataset, "ContentDate").replace("-", "")),
-            content_time=_parsed(TM, text(dataset, "ContentTime").replace(":", "")),
+            content_date=_iso_format(DA, text(dataset, "ContentDate").replace("-", "")),
+            content_time=_iso_format(TM, text(dataset, "ContentTime").replace(":", "")),
             view_modifiers=tuple(dict.fromkeys(term(each, "CodeValue")[:16] for each in modifiers[:16])),
             rescale=_rescale(frame_group(dataset, "PixelValueTransformationSequence") or dataset),
             modality_table=_table(first(dataset, "ModalityLUTSequence"), big_endian),
@@ -99,8 +99,8 @@ class Display(_Frozen):
         )
 
 
-def _parsed(kind: type[DA] | type[TM], value: str) -> Any:
-    """In ISO form, which pydantic turns into a plain date or time."""
+def _iso_format(kind: type[DA] | type[TM], value: str) -> Any:
+    """Return the value in ISO form, which pydantic turns into a plain date or time."""
     try:
         return kind(value).isoformat() if value else None
     except ValueError:
@@ -132,7 +132,7 @@ def _table(lut: Dataset, big_endian: bool) -> Table | None:
         entries = np.array(numbers(lut, "LUTData")).clip(0, 2**16 - 1)
     elif len(data[0]) == 2 * count:
         entries = np.frombuffer(data[0], ">u2" if big_endian else "<u2")
-    else:  # entries of 8 bits may be packed two to a word
+    else:  # Entries of 8 bits may be packed two to a word.
         entries = np.frombuffer(data[0], np.uint8)[: count if bits == 8 else 0]
     if len(entries) != count or not 8 <= bits <= 16 or not -(2**15) <= first_input < 2**16:
         return None

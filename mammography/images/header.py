@@ -16,10 +16,10 @@ from mammography.images import views
 from mammography.images.display import Display
 from mammography.order import Order
 
-PIXEL_MM_RANGE = (0.02, 0.2)  # coarser pixels cannot show an artery's wall
+PIXEL_MM_RANGE = (0.02, 0.2)  # Coarser pixels cannot show an artery's wall.
 MAX_PIXELS = 64_000_000
 
-# Laxer than the standard, which real devices break, but safe in a file name and a log.
+# This is laxer than the standard, which real devices break, but it is safe in a file name and a log.
 _UID = re.compile(r"[0-9A-Za-z][0-9A-Za-z.\-]{0,63}")
 _DIAGNOSTIC = re.compile(r"\bDIAG|\bDX\b|SYMPTOM|CALL.?BACK|WORK.?UP")
 LOSSY_SYNTAXES = (uid.JPEGBaseline8Bit, uid.JPEGExtended12Bit, uid.JPEGLSNearLossless)
@@ -32,19 +32,19 @@ class Kind(StrEnum):
 
 
 class Technique(BaseModel):
-    """The exposure, as densitometry needs it."""
+    """The facts about an exposure that densitometry needs."""
 
     model_config = ConfigDict(frozen=True)
 
-    device: str = ""  # the serial number
+    device: str = ""  # Device Serial Number
     manufacturer: str = ""
     target: str = ""
     filter: str = ""
     kvp: float | None = None
     thickness_mm: float | None = None
     grid: bool = True
-    relationship: str = ""  # of pixel values to X-ray intensity: LIN or LOG
-    has_intercept: bool = False  # a Rescale Intercept, which then takes off the detector's offset
+    relationship: str = ""  # Pixel Intensity Relationship: LIN or LOG
+    has_intercept: bool = False  # If there is a Rescale Intercept, it takes off the detector's offset.
 
 
 class Header(BaseModel):
@@ -61,23 +61,23 @@ class Header(BaseModel):
     series_number: str = ""
     instance_number: str = ""
     station: str = ""
-    procedure: str = ""  # every description and code of it
+    procedure: str = ""  # The study's descriptions and procedure codes, joined.
     own_output: bool = False
-    rejects: tuple[str, ...] = ()  # the objects that it withdraws, if it is a rejection note
+    rejects: tuple[str, ...] = ()  # If this is a rejection note, the UIDs of the objects that it withdraws.
     mammogram: bool = False
-    reason: str | None = None  # why it cannot be analysed
-    defective: bool = False  # it should have been a screening view, but its header is at fault
+    reason: str | None = None  # Why the object cannot be analysed.
+    defective: bool = False  # It should have been a screening view, but its header is at fault.
 
     laterality: views.Side | None = None
     view: str | None = None
     kind: Kind = Kind.PROCESSED
     shape: tuple[int, int] = (0, 0)
-    spacing_mm: tuple[float, float] | None = None  # between rows and between columns, at the breast
+    spacing_mm: tuple[float, float] | None = None  # Between rows and between columns, at the breast.
     orientation: tuple[str, str] | None = None
     acquired: str = ""
     lossy: bool = False
     partial: bool = False
-    modified: bool = False  # by a view modifier, which in a usable image is one that the standard does not list
+    modified: bool = False  # It has a view modifier. In a usable image, that is one that the standard does not list.
     implant: bool = False
     implant_displaced: bool = False
     diagnostic: bool = False
@@ -97,7 +97,7 @@ def read_header(path: Path) -> Header:
 
 
 def parse_header(dataset: Dataset) -> Header:
-    filed = Header(
+    header = Header(
         study_instance_uid=_uid(dataset, "StudyInstanceUID"),
         series_instance_uid=_uid(dataset, "SeriesInstanceUID"),
         sop_instance_uid=_uid(dataset, "SOPInstanceUID"),
@@ -114,7 +114,7 @@ def parse_header(dataset: Dataset) -> Header:
         own_output=text(dataset, "ManufacturerModelName") == PRODUCT,
         reason=views.not_a_mammogram(dataset),
     )
-    return filed if filed.reason else _described(filed, dataset)
+    return header if header.reason else _with_mammogram_fields(header, dataset)
 
 
 def _uid(dataset: Dataset, keyword: str) -> str:
@@ -142,8 +142,8 @@ def _rejects(dataset: Dataset) -> tuple[str, ...]:
     return tuple(filter(None, (text(each, "ReferencedSOPInstanceUID") for each in named)))
 
 
-def _described(filed: Header, dataset: Dataset) -> Header:
-    side, no_side = views.laterality(dataset)
+def _with_mammogram_fields(header: Header, dataset: Dataset) -> Header:
+    side, why_no_side = views.laterality(dataset)
     view, spacing, work_up = views.view(dataset), _spacing(dataset), views.work_up(dataset)
     shape = int(number(dataset, "Rows") or 0), int(number(dataset, "Columns") or 0)
     unsuitable = defect = None
@@ -156,30 +156,29 @@ def _described(filed: Header, dataset: Dataset) -> Header:
     elif view and view not in views.STANDARD_VIEWS:
         unsuitable = f"the view is {view.replace('OTHER', 'a special one')}, not CC or MLO"
     else:
-        defect = no_side or _defect(dataset, view, spacing, shape)
+        defect = why_no_side or _defect(dataset, view, spacing, shape)
 
-    raw = filed.sop_class_uid in views.RAW_CLASSES
     sources = items(dataset, "SourceImageSequence")
     orientation = term(dataset, "PatientOrientation").split("\\")
     oriented = len(orientation) == 2 and all(re.fullmatch("[APRLHF]{1,3}", each) for each in orientation)
-    return filed.model_copy(
+    return header.model_copy(
         update={
             "mammogram": True,
             "reason": unsuitable or defect,
             "defective": bool(defect),
             "laterality": side,
             "view": view,
-            "kind": Kind.SYNTHETIC if views.synthetic(dataset) else Kind.RAW if raw else Kind.PROCESSED,
+            "kind": _kind(header, dataset),
             "shape": shape,
             "spacing_mm": spacing,
             "orientation": tuple(orientation) if oriented else None,
             "acquired": _acquired(dataset),
-            "lossy": text(dataset, "LossyImageCompression") == "01" or filed.transfer_syntax_uid in LOSSY_SYNTAXES,
+            "lossy": text(dataset, "LossyImageCompression") == "01" or header.transfer_syntax_uid in LOSSY_SYNTAXES,
             "partial": views.partial(dataset),
             "modified": views.modified(dataset),
             "implant": term(dataset, "BreastImplantPresent") == "YES" or views.implant_displaced(dataset),
             "implant_displaced": views.implant_displaced(dataset),
-            "diagnostic": bool(work_up or _DIAGNOSTIC.search(filed.procedure.upper())),
+            "diagnostic": bool(work_up or _DIAGNOSTIC.search(header.procedure.upper())),
             "source_uids": tuple(text(source, "ReferencedSOPInstanceUID") for source in sources),
             "locations_preserved": any(term(source, "SpatialLocationsPreserved") == "YES" for source in sources),
             "technique": _technique(dataset),
@@ -187,6 +186,12 @@ def _described(filed: Header, dataset: Dataset) -> Header:
             "order": Order.of(dataset),
         }
     )
+
+
+def _kind(header: Header, dataset: Dataset) -> Kind:
+    if views.synthetic(dataset):
+        return Kind.SYNTHETIC
+    return Kind.RAW if header.sop_class_uid in views.RAW_CLASSES else Kind.PROCESSED
 
 
 def _defect(
@@ -208,7 +213,7 @@ def _defect(
 
 
 def _spacing(dataset: Dataset) -> tuple[float, float] | None:
-    """The detector's spacing, corrected for magnification; PixelSpacing is second as it is sometimes absurd."""
+    """Prefer the detector's spacing, corrected for magnification, to Pixel Spacing, which is sometimes absurd."""
     factor = number(dataset, "EstimatedRadiographicMagnificationFactor")
     detector, patient = number(dataset, "DistanceSourceToDetector"), number(dataset, "DistanceSourceToPatient")
     if not factor and detector and patient:
@@ -216,11 +221,8 @@ def _spacing(dataset: Dataset) -> tuple[float, float] | None:
     at_detector, stated = numbers(dataset, "ImagerPixelSpacing"), numbers(dataset, "PixelSpacing")
     if not (factor and 1 <= factor <= 2.5):
         # With no geometry to go by, a slightly smaller PixelSpacing is the device's own correction.
-        factor = (
-            at_detector[0] / stated[0]
-            if at_detector and stated and 0.8 * at_detector[0] < stated[0] < at_detector[0]
-            else 1
-        )
+        corrected = at_detector and stated and 0.8 * at_detector[0] < stated[0] < at_detector[0]
+        factor = at_detector[0] / stated[0] if corrected else 1
     per_frame = numbers(frame_group(dataset, "PixelMeasuresSequence"), "PixelSpacing")
     for candidate in ([step / factor for step in at_detector], stated, per_frame):
         if len(candidate) == 2 and all(PIXEL_MM_RANGE[0] <= step <= PIXEL_MM_RANGE[1] for step in candidate):
@@ -229,7 +231,7 @@ def _spacing(dataset: Dataset) -> tuple[float, float] | None:
 
 
 def _acquired(dataset: Dataset) -> str:
-    """Digits that sort by time."""
+    """Return the time of the exposure as digits that sort in order of time."""
     stamps = (
         text(dataset, "AcquisitionDateTime"),
         text(dataset, "AcquisitionDate") + text(dataset, "AcquisitionTime"),

@@ -1,4 +1,4 @@
-"""From a file to brightness: an image in which whatever stops more X-rays is higher."""
+"""Decode a file to brightness: an image whose values are higher where more X-rays were stopped."""
 
 import struct
 from pathlib import Path
@@ -34,7 +34,7 @@ DECODABLE_SYNTAXES = (*uid.UncompressedTransferSyntaxes, uid.RLELossless, *_CODE
 
 
 def read_brightness(path: Path, header: Header, *, as_stated: bool = False) -> Image:
-    """For a linear raw image this is minus the logarithm of the signal; otherwise its unit is arbitrary.
+    """Read an image's brightness. For a linear raw image it is minus the log of the signal; else it has no unit.
 
     Padding, and whatever lies outside the exposed field, is given the level of air, and the pixels can overrule the
     header's polarity. `as_stated` looks for neither borders nor polarity, for an image that is not of a breast.
@@ -45,7 +45,7 @@ def read_brightness(path: Path, header: Header, *, as_stated: bool = False) -> I
         stored = decode(dataset)
     except (UnusableImageError, FileNotFoundError, PermissionError, MemoryError):
         raise
-    except Exception as error:  # every codec has exceptions of its own
+    except Exception as error:  # Every codec has exceptions of its own.
         raise UnusableImageError("the pixel data is damaged or cut off, and cannot be decoded") from error
     del dataset.PixelData
     pixel_mm, padded = min(header.spacing_mm), _padding(stored, dataset)
@@ -55,7 +55,7 @@ def read_brightness(path: Path, header: Header, *, as_stated: bool = False) -> I
     box = exposed_box(image, pixel_mm)
     hidden = thumbnail(padded[box], pixel_mm) > 0 if padded is not None and white_padding else None
     raw = header.kind == Kind.RAW
-    if is_inverted(thumbnail(image[box], pixel_mm), hidden, raw=raw, header_in_doubt=_contradicts_itself(dataset)):
+    if is_inverted(thumbnail(image[box], pixel_mm), hidden, raw=raw, header_in_doubt=_polarity_tags_disagree(dataset)):
         del image
         image, _ = _brightness(stored, padded, dataset, header, reverse=True)
         box = exposed_box(image, pixel_mm)
@@ -64,7 +64,7 @@ def read_brightness(path: Path, header: Header, *, as_stated: bool = False) -> I
 
 
 def decode(dataset: Dataset) -> Array:
-    """The stored values of a one-frame greyscale image."""
+    """Return the stored values of a one-frame greyscale image."""
     syntax = dataset.file_meta.TransferSyntaxUID
     if syntax not in DECODABLE_SYNTAXES:
         raise UnusableImageError("its transfer syntax is not supported")
@@ -81,17 +81,17 @@ def decode(dataset: Dataset) -> Array:
     if syntax == uid.RLELossless:
         segments, *starts = struct.unpack_from(f"<{1 + size}I", stream)
         if segments != size or starts != sorted(set(starts)) or not 64 == starts[0] <= starts[-1] < len(stream):
-            raise UnusableImageError(_CUT_OFF)  # the decoder would read beyond the stream, and crash
+            raise UnusableImageError(_CUT_OFF)  # The decoder would read beyond the stream, and crash.
         stored = np.frombuffer(imagecodecs.dicomrle_decode(stream, f"<u{size}"), f"<u{size}").reshape(shape)
-    elif _END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]:  # decoders fill in a missing tail without a word
+    elif _END_OF_IMAGE not in stream.rstrip(b"\0")[-16:]:  # Decoders would silently fill in the missing tail.
         raise UnusableImageError(_CUT_OFF)
-    elif _stated_size(stream, syntax) != (*shape, 1):  # before a decoder allocates whatever the stream asks for
+    elif _stated_size(stream, syntax) != (*shape, 1):  # A decoder would allocate whatever the stream asks for.
         raise UnusableImageError("the pixel data's size is not the one in the header")
     else:
         options = {"numthreads": 2} if syntax in uid.JPEG2000TransferSyntaxes else {}
         stored = getattr(imagecodecs, _CODECS[syntax])(stream, **options).reshape(shape)
     bits = dataset.BitsStored
-    if syntax in uid.JPEG2000TransferSyntaxes:  # the stream has a precision and a sign of its own
+    if syntax in uid.JPEG2000TransferSyntaxes:  # The stream has a precision and a sign of its own.
         bits = get_j2k_parameters(stream[stream.index(_J2K_START) :]).get("precision", bits)
     return _as_represented(stored, bits, signed=bool(dataset.PixelRepresentation))
 
@@ -105,14 +105,14 @@ def _as_represented(values: Array, bits: int, *, signed: bool) -> Array:
 
 
 def _stated_size(stream: bytes, syntax: str) -> tuple[int, ...]:
-    """Rows, columns and components."""
+    """Return the rows, columns and components that a compressed stream says it has."""
     if syntax in uid.JPEG2000TransferSyntaxes:
         right, bottom, left, top, components = struct.unpack_from(">8x4I16xH", stream, stream.index(_J2K_START))
         return bottom - top, right - left, components
-    at = 2
-    while (marker := stream[at + 1]) not in _FRAME_MARKERS:
-        at += 1 if marker == 0xFF else 2 + int.from_bytes(stream[at + 2 : at + 4])
-    return struct.unpack_from(">5xHHB", stream, at)
+    offset = 2
+    while (marker := stream[offset + 1]) not in _FRAME_MARKERS:
+        offset += 1 if marker == 0xFF else 2 + int.from_bytes(stream[offset + 2 : offset + 4])
+    return struct.unpack_from(">5xHHB", stream, offset)
 
 
 def _padding(stored: Array, dataset: Dataset) -> Mask | None:
@@ -129,7 +129,7 @@ def _padding(stored: Array, dataset: Dataset) -> Mask | None:
     return padded if padded.any() else None
 
 
-def _contradicts_itself(dataset: Dataset) -> bool:
+def _polarity_tags_disagree(dataset: Dataset) -> bool:
     stated = term(dataset, "PhotometricInterpretation"), term(dataset, "PresentationLUTShape")
     return stated in (("MONOCHROME1", "IDENTITY"), ("MONOCHROME2", "INVERSE"))
 
@@ -137,7 +137,7 @@ def _contradicts_itself(dataset: Dataset) -> bool:
 def _brightness(
     stored: Array, padded: Mask | None, dataset: Dataset, header: Header, *, reverse: bool
 ) -> tuple[Image, bool]:
-    """The image, and whether its padding was white. With `reverse`, the header's polarity is taken to be wrong."""
+    """Return the image, and whether its padding was white. `reverse` takes the header's polarity to be wrong."""
     image = stored.astype(np.float32)
     slope = number(dataset, "RescaleSlope") or 1
     inverted = term(dataset, "PhotometricInterpretation") == "MONOCHROME1"
@@ -148,7 +148,7 @@ def _brightness(
         if header.technique.relationship == "LOG":
             image *= -sign * slope
         else:
-            if sign < 0:  # in place throughout: the largest images are 250 MB each
+            if sign < 0:  # Every step is in place, since the largest images take 250 MB each.
                 np.subtract(2**dataset.BitsStored - 1, image, out=image)
             image *= slope
             image += number(dataset, "RescaleIntercept") or 0

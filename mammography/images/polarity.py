@@ -1,4 +1,4 @@
-"""Whether an image is the wrong way round, whatever its header says. Both tests read a thumbnail."""
+"""Tell from a thumbnail whether an image's grey levels are inverted, whatever its header says."""
 
 import cv2
 import numpy as np
@@ -8,8 +8,8 @@ from mammography.arrays import Image, Mask
 # Ligaments and vessels are thin bright lines, so the detail of tissue is skewed upwards: by 0.5 in a typical
 # mammogram, and by no less than -0.2 in the densest. Beyond this much either way, the texture leaves no doubt.
 SURE_SKEW = 0.25
-_AIR, _RAW_AIR = 0.06, 0.3  # shares of the range that air may span; raw air is uneven
-_EDGE = 10  # pixels of skin and fall-off, which have a skew of their own
+_AIR, _RAW_AIR = 0.06, 0.3  # Air may span these shares of the range. It is uneven in a raw image.
+_EDGE = 10  # This many pixels of skin and fall-off are left out, since they have a skew of their own.
 
 
 def air_is_bright(small: Image, *, raw: bool) -> bool:

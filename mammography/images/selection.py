@@ -13,11 +13,11 @@ POSITIONS: tuple[Position, ...] = tuple((side, view) for side in SIDES for view 
 @dataclass(frozen=True)
 class Candidate:
     image: Header
-    raw: Header | None = None  # the For Processing image that it was made from
+    raw: Header | None = None  # The For Processing image from which it was made.
 
 
-def _merits(header: Header) -> dict[str, object]:
-    """In order of weight. Each key completes "another image of this view was chosen: it is ..."."""
+def _criteria(header: Header) -> dict[str, object]:
+    """Rate an image on each criterion, the weightiest first. The keys are the words of `why_passed_over`."""
     return {
         "without a view modifier": not header.modified,
         "conventional, not synthetic": header.kind != Kind.SYNTHETIC,
@@ -31,16 +31,16 @@ def _merits(header: Header) -> dict[str, object]:
 
 
 def why_passed_over(header: Header, chosen: Header) -> str:
-    merit = next(name for name, value in _merits(chosen).items() if value != _merits(header)[name])
-    return f"another image of this view was chosen: it is {merit}"
+    deciding = next(name for name, value in _criteria(chosen).items() if value != _criteria(header)[name])
+    return f"another image of this view was chosen: it is {deciding}"
 
 
 def candidates(headers: Sequence[Header]) -> dict[Position, list[Candidate]]:
-    """For each imaged view, the best image first. The others stand in if its pixels cannot be used."""
+    """Rank the images of each view. The best is first, and the next stands in if its pixels cannot be used."""
     ranked = {}
     for position in POSITIONS:
         images = [each for each in headers if not each.reason and (each.laterality, each.view) == position]
-        images.sort(key=lambda header: tuple(_merits(header).values()), reverse=True)
+        images.sort(key=lambda header: tuple(_criteria(header).values()), reverse=True)
         pairs = [Candidate(image, _raw_of(image, images)) for image in images]
         paired = [pair.raw for pair in pairs if pair.raw]
         if pairs:
@@ -63,11 +63,13 @@ def has_standard_views(headers: Sequence[Header], *, with_raw: bool) -> bool:
         position: {each.kind for each in headers if not each.reason and (each.laterality, each.view) == position}
         for position in POSITIONS
     }
-    return all(Kind.RAW in found and len(found) > 1 if with_raw else found for found in kinds.values())
+    if with_raw:
+        return all(Kind.RAW in found and len(found) > 1 for found in kinds.values())
+    return all(kinds.values())
 
 
 def not_screening(headers: Sequence[Header]) -> str | None:
-    """Why no breast of this exam may be cleared."""
+    """Say why this is not a screening exam, in which case no breast may be cleared."""
     mammograms = [each for each in headers if each.mammogram]
     if any(each.identity.sex == "M" for each in mammograms):
         return "the patient is male"

@@ -44,11 +44,11 @@ _IMPLANT_DISPLACED = {"399209000", "R-102D5"}
 _SYNTHETIC = re.compile(r"GENERATED.2D|\b[CSV][- ]VIEW\b|INSIGHT.2D|INTELLIGENT.2D|V-PREVIEW")
 _BIOPSY = re.compile(r"STEREO|PREFIRE|POSTFIRE|POSTBIOPSY|POSTMARKER|TOMO_SCOUT")
 _CONTRAST = re.compile(r"CONTRAST|SUBTRACTION|RECOMBINED|HIGH_ENERGY")
-_SLICE = re.compile(r"TOMO(?!_2D)|PROJECTION")  # TOMO_2D is the ordinary exposure of a combined exam
+_SLICE = re.compile(r"TOMO(?!_2D)|PROJECTION")  # TOMO_2D is the ordinary exposure of a combined exam.
 
 
 def laterality(dataset: Dataset) -> tuple[Side | None, str | None]:
-    """The side, or why there is none."""
+    """Return the side and None, or None and the reason why there is no side."""
     frame = term(frame_group(dataset, "FrameAnatomySequence"), "FrameLaterality")
     stated = {term(dataset, "ImageLaterality"), term(dataset, "Laterality"), frame} - {"", "U"}
     for side in SIDES:
@@ -69,27 +69,29 @@ def view(dataset: Dataset) -> str | None:
     if standard := re.fullmatch(r"[LR]?[ -]?(CC|MLO)[ -]?(ID)?", position):
         return standard[1]
     # Anything else is free text, which reaches logs and reports only as a known name.
-    return position if position in codes.VIEW_BY_VALUE.values() else "OTHER" if position else None
+    if position in codes.VIEW_BY_VALUE.values():
+        return position
+    return "OTHER" if position else None
 
 
 def _modifiers(dataset: Dataset) -> set[str]:
-    """They belong inside the view's code, but are sometimes put beside it."""
+    """Collect the view modifiers, which belong inside the view's code but are sometimes put beside it."""
     parents = (dataset, *items(dataset, "ViewCodeSequence"))
     return {term(item, "CodeValue") for parent in parents for item in items(parent, "ViewModifierCodeSequence")} - {""}
 
 
-def _named(dataset: Dataset, modifiers: dict[str, set[str]]) -> str | None:
+def _modifier_name(dataset: Dataset, modifiers: dict[str, set[str]]) -> str | None:
     stated = _modifiers(dataset)
     return next((name for name, values in modifiers.items() if values & stated), None)
 
 
 def added_view(dataset: Dataset) -> str | None:
-    """The kind of extra view that this is, if it is one. Screening exams have them too."""
-    return _named(dataset, _ADDED_VIEW_MODIFIERS)
+    """Name the kind of extra view that this is, if it is one. Screening exams have them too."""
+    return _modifier_name(dataset, _ADDED_VIEW_MODIFIERS)
 
 
 def modified(dataset: Dataset) -> bool:
-    """Whether the view has any modifier but implant displacement, a private one too."""
+    """Tell whether the view has any modifier but implant displacement, a private one too."""
     return bool(_modifiers(dataset) - _IMPLANT_DISPLACED)
 
 
@@ -126,9 +128,9 @@ def _shows_a_breast(dataset: Dataset) -> bool:
 
 
 def work_up(dataset: Dataset) -> str | None:
-    """The kind of diagnostic image that this is, if it is one."""
+    """Name the kind of diagnostic image that this is, if it is one."""
     paddle, image_type = term(dataset, "PaddleDescription"), term(dataset, "ImageType")
-    if name := _named(dataset, _WORK_UP_MODIFIERS):
+    if name := _modifier_name(dataset, _WORK_UP_MODIFIERS):
         return name
     if "SPOT" in paddle:
         return "a spot compression view"

@@ -13,7 +13,7 @@ from pydicom.encaps import encapsulate
 from pydicom.uid import RLELossless, SecondaryCaptureImageStorage
 
 COMPRESSED_CONTEXT = (SecondaryCaptureImageStorage, RLELossless)
-_HEADER = struct.Struct("<4I48x")  # the number of segments, and where each starts
+_HEADER = struct.Struct("<4I48x")  # The number of segments, and where each starts.
 
 
 def compress(summary: Dataset) -> None:

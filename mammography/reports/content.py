@@ -41,8 +41,11 @@ Items = Sequence[Dataset]
 
 
 @cache
-def _coded(keyword: str, concept: Code) -> RawDataElement:
-    """Codes are half of a report, and nearly all repeat, so each is encoded once."""
+def _encoded_code(keyword: str, concept: Code) -> RawDataElement:
+    """Encode a code sequence once for all reports. Codes are half of a report, and nearly all of them repeat.
+
+    pydicom copies such an element to the file as it is. pyproject.toml bounds its version for that reason.
+    """
     buffer = BytesIO()
     item(**{keyword: [concept.item()]}).save_as(buffer, implicit_vr=False, little_endian=True)
     (element,) = data_element_generator(BytesIO(buffer.getvalue()), False, True)
@@ -51,9 +54,9 @@ def _coded(keyword: str, concept: Code) -> RawDataElement:
 
 
 def _with_codes(concepts: Mapping[str, Code | None], **attributes: object) -> Dataset:
-    coded = (_coded(keyword, concept) for keyword, concept in concepts.items() if concept)
+    coded = (_encoded_code(keyword, concept) for keyword, concept in concepts.items() if concept)
     dataset = Dataset({element.tag: element for element in coded})
-    dataset.set_original_encoding(False, True, default_encoding)  # or pydicom decodes them, to encode them again
+    dataset.set_original_encoding(False, True, default_encoding)  # Otherwise pydicom would decode and encode them.
     assign(dataset, **attributes)
     return dataset
 
@@ -112,7 +115,7 @@ def by_reference(relationship: str, position: Sequence[int]) -> Dataset:
 
 
 def algorithm(relationship: str, model: Model | None) -> list[Dataset]:
-    """TID 4019: the model, or the product where no model ran."""
+    """Name the algorithm as in TID 4019: the model, or the product where no model ran."""
     name, version = (model.name, model.version) if model else (PRODUCT, __version__)
     named = [text(relationship, codes.ALGORITHM_NAME, name), text(relationship, codes.ALGORITHM_VERSION, version)]
     return [*named, text(relationship, codes.ALGORITHM_PARAMETERS, f"SHA-256 {model.sha256}")] if model else named

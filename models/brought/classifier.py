@@ -1,4 +1,4 @@
-"""What the two kinds of brought classifier share: the Classifier interface, and the checks on their output."""
+"""What a site's ONNX model and its Python class share: the Classifier interface, and the checks on their output."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
@@ -17,8 +17,8 @@ from models.preparation.view import View
 
 Values = Literal["probabilities", "logits"]
 
-_LEAST_PROBABILITY = 1e-12  # so that a certain answer still has a finite logit
-_ROUNDING = 0.02  # in a sum of probabilities at half precision
+_LEAST_PROBABILITY = 1e-12  # With this floor, a certain answer still has a finite logit.
+_ROUNDING = 0.02  # At half precision, a sum of probabilities may be this far from 1.
 
 
 class ClassifierOutputError(ValueError):
@@ -27,17 +27,17 @@ class ClassifierOutputError(ValueError):
 
 @dataclass(frozen=True)
 class Inputs(Encoding):
-    """A brought classifier runs once it has all of a breast's views, so this holds only what it will be given."""
+    """A site's classifier runs once it has all of a breast's views, so this holds only what it will be given."""
 
     arrays: Sequence[Array] = ()
     frame: Frame | None = None
-    heat: list[Array] = field(default_factory=list)  # the map of this view, once the classifier has made one
+    heat: list[Array] = field(default_factory=list)  # It gets this view's map once the classifier has made one.
 
 
 @dataclass(frozen=True)
 class Prediction:
-    log_probabilities: Array  # of categories 0, 1 and 2
-    maps: Mapping[str, object]  # by view
+    log_probabilities: Array  # Of categories 0, 1 and 2.
+    maps: Mapping[str, object]  # Under the names of their views.
 
 
 class BroughtClassifier(ABC):
@@ -48,7 +48,7 @@ class BroughtClassifier(ABC):
 
     @abstractmethod
     def predict(self, views: Mapping[str, Sequence[Array]]) -> Prediction:
-        """It is called from one thread, for one breast at a time."""
+        """Score one breast. This is called from one thread at a time."""
 
     def encode(self, prepared: PreparedView) -> Encoding:
         arrays, frame = self.inputs(prepared)

@@ -1,4 +1,4 @@
-"""`export`: one of our own networks as an ONNX folder, checked against the original."""
+"""Export one of our own networks as an ONNX folder, and check it against the original."""
 
 import shutil
 import tempfile
@@ -22,7 +22,7 @@ from models.preparation.files import PreparedView
 from models.runtime import Runtime
 
 GRAPH = "model.onnx"
-TOLERANCE = 0.002  # logits
+LOGIT_TOLERANCE = 0.002
 
 
 class _PoolingByMatrices(TorchFunctionMode):
@@ -44,7 +44,7 @@ def _averaging(size: int, wanted: int) -> Tensor:
 
 
 class _CategoryLogits(nn.Module):
-    """Gives a logit for each of categories 0, 1 and 2, as a brought classifier does."""
+    """Gives a logit for each of categories 0, 1 and 2, as a site's classifier does."""
 
     def __init__(self, network: nn.Module) -> None:
         super().__init__()
@@ -97,4 +97,4 @@ def export(folder: Path, out: Path) -> None:
 
 def _agree(first: Classifier, second: Classifier, views: Mapping[str, PreparedView]) -> bool:
     ours, theirs = (each.logits({name: each.encode(view) for name, view in views.items()}) for each in (first, second))
-    return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0, atol=TOLERANCE)
+    return ours is not None and theirs is not None and np.allclose(ours, theirs, rtol=0, atol=LOGIT_TOLERANCE)

@@ -1,4 +1,4 @@
-"""Load a brought classifier, try it, and give it a card whose hash covers its files."""
+"""Load a site's classifier, test it, and give it a card whose hash covers its files."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from models.brought.classifier import BroughtClassifier
 from models.brought.onnx_model import OnnxClassifier, OnnxDescription
-from models.brought.python_class import ClassClassifier, anchored
+from models.brought.python_class import ClassClassifier, absolute_reference
 from models.brought.trial import simulated_breast
 from models.cards import CARD, Card, ModelError, complaints
 from models.runtime import Runtime
@@ -17,10 +17,10 @@ from models.runtime import Runtime
 
 def load_class(reference: str, runtime: Runtime) -> tuple[Card, BroughtClassifier]:
     """A class that is named without a card has no thresholds."""
-    reference = anchored(reference, Path.cwd())
-    with _blaming(reference):
+    reference = absolute_reference(reference, Path.cwd())
+    with _as_model_error(reference):
         classifier = ClassClassifier(reference, runtime)
-        _try(classifier)
+        _run_once(classifier)
         stated = classifier.attributes.model_dump(include={"name", "version", "credit"})
         sha256 = _digest(classifier.files, reference.rpartition(":")[2])
         return Card(task="birads", architecture="python", python=reference, sha256=sha256, **stated), classifier
@@ -29,14 +29,14 @@ def load_class(reference: str, runtime: Runtime) -> tuple[Card, BroughtClassifie
 def load_folder(folder: Path, card: Card, runtime: Runtime) -> tuple[Card, BroughtClassifier]:
     classifier: BroughtClassifier
     if card.python:
-        found, classifier = load_class(anchored(card.python, folder), runtime)
+        found, classifier = load_class(absolute_reference(card.python, folder), runtime)
         changes = {"sha256": found.sha256, "python": found.python}
     else:
-        with _blaming(folder / CARD, "onnx"):
+        with _as_model_error(folder / CARD, "onnx"):
             description = OnnxDescription.model_validate(card.onnx)
             changes = {"sha256": _digest(description.files(folder))}
             classifier = OnnxClassifier(folder, description, runtime)
-            _try(classifier)
+            _run_once(classifier)
     if card.sha256 not in ("", changes["sha256"]):
         raise ModelError(
             f"{folder}: the classifier's files have changed since its thresholds were set. Restore them, or remove "
@@ -45,7 +45,7 @@ def load_folder(folder: Path, card: Card, runtime: Runtime) -> tuple[Card, Broug
     return card.model_copy(update=changes), classifier
 
 
-def _try(classifier: BroughtClassifier) -> None:
+def _run_once(classifier: BroughtClassifier) -> None:
     classifier.logits({name: classifier.encode(view) for name, view in simulated_breast().items()})
 
 
@@ -60,7 +60,7 @@ def _digest(files: Sequence[Path], name: str = "") -> str:
 
 
 @contextmanager
-def _blaming(source: object, *section: str) -> Iterator[None]:
+def _as_model_error(source: object, *section: str) -> Iterator[None]:
     try:
         yield
     except ValidationError as error:

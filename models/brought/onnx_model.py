@@ -33,12 +33,12 @@ class _Section(BaseModel):
 
 class Output(_Section):
     values: Values
-    categories: list[Annotated[int, Field(ge=0, le=6)] | None] = [0]  # the one that each value stands for
-    name: str | None = None  # needed if the model has other outputs
-    maps: list[str] = []  # the outputs that hold them, one for each view that the model takes
+    categories: list[Annotated[int, Field(ge=0, le=6)] | None] = [0]  # The category of each value.
+    name: str | None = None  # This is needed if the model has other outputs.
+    maps: list[str] = []  # The outputs that hold maps, one for each view that the model takes.
 
     @model_validator(mode="after")
-    def _decisive(self) -> Self:
+    def _check_categories(self) -> Self:
         recalls = [category not in (1, 2) for category in self.categories if category is not None]
         if not any(recalls) or (len(recalls) > 1 and all(recalls)):
             raise ValueError("categories should be [0] for a single score, or hold both 0 and 1 or 2, such as [1, 0]")
@@ -48,14 +48,14 @@ class Output(_Section):
 class OnnxDescription(_Section):
     file: str = "model.onnx"
     views: Literal["one", "two"]
-    combine: Literal["mean", "max"] = "mean"  # the two answers of a model that takes one view
-    lone_view: Literal["repeat", "no_result"] = "no_result"  # for a model that takes two
+    combine: Literal["mean", "max"] = "mean"  # How to join the two answers of a model that takes one view.
+    lone_view: Literal["repeat", "no_result"] = "no_result"  # What to do if a model takes two views and has one.
     input: Input | None = None
-    input_of: str | None = None  # instead: one of our own architectures, whose inputs it takes
+    input_of: str | None = None  # In place of `input`: one of our own architectures, whose inputs it takes.
     output: Output
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_keys(self) -> Self:
         if bool(self.input) == bool(self.input_of):
             raise ValueError("describe what the model is given under input")
         if self.input_of and self.input_of not in ARCHITECTURES:

@@ -1,4 +1,4 @@
-"""A view as a brought classifier wants it, and the way back from its map to our grid."""
+"""Turn a view into the picture that a site's classifier wants, and bring its map back to our grid."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,9 +15,9 @@ from models.imaging import resample
 from models.preparation.breast import PIXEL_MM, Breast
 from models.preparation.files import PreparedView
 
-WHITE = 1.3  # of the prepared image, where gland reaches 1: this leaves room for calcifications
+WHITE = 1.3  # Gland reaches 1 in the prepared image, so this leaves room for calcifications.
 CELL_MM = 1.6
-_LONGEST = 8192  # pixels
+_MOST_PIXELS_A_SIDE = 8192
 
 
 @dataclass(frozen=True)
@@ -52,11 +52,11 @@ class Picture(BaseModel):
     pixel_mm: float | None = Field(default=None, ge=0.04, le=2)
 
     @model_validator(mode="after")
-    def _possible(self) -> Self:
+    def _check_picture(self) -> Self:
         if self.size and self.pixel_mm:
             raise ValueError("give size or pixel_mm, not both")
-        if self.size and not all(0 < side <= _LONGEST for side in self.size):
-            raise ValueError(f"the size is rows and columns, each from 1 to {_LONGEST}")
+        if self.size and not all(0 < side <= _MOST_PIXELS_A_SIDE for side in self.size):
+            raise ValueError(f"the size is rows and columns, each from 1 to {_MOST_PIXELS_A_SIDE}")
         if self.image == "prepared" and self.crop == "none":
             raise ValueError("the prepared image is always cropped to the breast; remove crop")
         return self
@@ -105,14 +105,14 @@ class Picture(BaseModel):
 class Input(Picture):
     """The tensor that an ONNX model is given of each view."""
 
-    range: tuple[float, float]  # the values of black and of white
+    range: tuple[float, float]  # The values of black and of white.
     channels: Literal[1, 3] = 1
     mean: list[float] = [0]  # These two apply after the range, with one value or one for each channel.
     std: list[PositiveFloat] = [1]
     layout: Literal["NCHW", "NHWC"] = "NCHW"
 
     @model_validator(mode="after")
-    def _complete(self) -> Self:
+    def _check_tensor(self) -> Self:
         if not (self.size or self.pixel_mm):
             raise ValueError("add size: [ROWS, COLUMNS], or pixel_mm for a model that takes any size")
         if self.range[0] == self.range[1]:

@@ -34,7 +34,7 @@ class Attributes(BaseModel):
     version: str | int
     image: Literal["windowed", "prepared"]
     needs_both_views: bool = False
-    files: list[Path] = []  # its weights, which its hash should cover
+    files: list[Path] = []  # Its weights, which its hash should cover.
     credit: str = ""
 
 
@@ -42,7 +42,7 @@ def is_class(source: str | Path) -> bool:
     return bool(_REFERENCE.fullmatch(str(source)))
 
 
-def anchored(reference: str, folder: Path) -> str:
+def absolute_reference(reference: str, folder: Path) -> str:
     """Make a reference to a file good from any working directory."""
     place, _, name = reference.rpartition(":")
     return f"{(folder / place).resolve()}:{name}" if place.endswith(".py") else reference

@@ -6,7 +6,7 @@ from scipy.special import expit
 from mammography.arrays import Array, Image
 from mammography.images.display import Display, Table, Window
 
-_FLAT = 0.005  # of the window's range. A breast that varies less under its window cannot be seen with it.
+_FLAT = 0.005  # A window hides a breast that varies by less than this share of its range.
 
 
 def windowed(brightness: Image, display: Display, breast: Image) -> Array:

@@ -25,7 +25,7 @@ def _scatter(section: Section, caption: str, x_name: str, y_name: str, pairs: Ar
 
 
 def detection(section: Section, studies: Studies) -> None:
-    """FROC: the rate is a mean over images with BAC, and the false area a mean over all."""
+    """Add the FROC. The rate is a mean over the images with BAC, and the false area a mean over all images."""
     views = _views(studies)
     if not any(view.true_area_mm2 for view in views):
         return
@@ -74,7 +74,7 @@ def bac_free(section: Section, studies: Studies) -> None:
 
 
 def mass(section: Section, studies: Studies) -> None:
-    """No outlier is dropped."""
+    """Compare the mass found with the true mass, dropping no outlier."""
     known = [study for study in studies if study.total(true=True) is not None]
     if len(known) < 3:
         section.details["mass"] = "not compared: it needs raw images, or simulated truth, of three cases at least"
@@ -111,6 +111,7 @@ def mass(section: Section, studies: Studies) -> None:
 
 
 def agreement(section: Section, studies: Studies) -> None:
+    """Correlate the areas of the two views, and of the two breasts."""
     comparisons: dict[tuple[str, str], list[tuple[Position, Position]]] = {
         ("CC", "MLO"): [((side, "CC"), (side, "MLO")) for side in SIDES],
         ("Left", "Right"): [(("L", view), ("R", view)) for view in STANDARD_VIEWS],

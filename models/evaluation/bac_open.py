@@ -64,12 +64,11 @@ def _write_views(folder: Path, examples: Sequence[Example], vendor: int, *, with
 
 
 def _scored(model: BacModel, write: Callable[[Path], object], *, sweep: bool = False) -> list[StudyScore]:
+    """Score the studies that `write` puts in a folder. It returns False to have them left out."""
     with tempfile.TemporaryDirectory() as folder:
-        return (
-            []
-            if write(Path(folder)) is False
-            else list(score_studies(model, masked_studies(Path(folder)), sweep=sweep))
-        )
+        if write(Path(folder)) is False:
+            return []
+        return list(score_studies(model, masked_studies(Path(folder)), sweep=sweep))
 
 
 def _in_real_images(
@@ -121,7 +120,7 @@ MASS_TRIALS = (
 
 
 def exposed(model: BacModel, trial: MassTrial, backgrounds: Sequence[Example], split: Split) -> Iterator[StudyScore]:
-    """Endless exams, in procedural and real tissue by turns. Small breasts hold the same arteries in less time."""
+    """Score endless simulated exams, in procedural and real tissue by turns. The breasts are small, for speed."""
     backgrounds = sorted(backgrounds, key=lambda example: example.arrays()[0].size)[:10]
 
     def write(folder: Path, seed: int, tissue: Sequence[Example]) -> bool:
@@ -142,14 +141,12 @@ def evaluate_open(model: BacModel, data: cesm.Cesm, split: Split, cases: int, ve
     """`cases` is the number of simulated exams in each trial of mass; with none, mass is left out."""
     free, sections = of_split(data.bac_free(), split), []
     grouped = "A case is four women's images, so false marks that recur in one woman's views are not measured."
-    for title, looks in (
+    for title, styles in (
         ("Real BAC-free images", [0]),
         ("Real BAC-free images, vendor-like changes", range(1, vendors + 1)),
     ):
-        section, scores = (
-            Section(title, f"Real images, model-labelled. {grouped}"),
-            _in_real_images(model, free, looks, with_bac=False),
-        )
+        section = Section(title, f"Real images, model-labelled. {grouped}")
+        scores = _in_real_images(model, free, styles, with_bac=False)
         analyses.bac_free(section, scores)
         analyses.worst_errors(section, scores)
         sections.append(section)

@@ -26,7 +26,7 @@ from models.preparation.breast import PIXEL_MM, Breast
 from models.preparation.files import PreparedView
 from models.simulation.studies import TRUTH
 
-SWEEP = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)  # logits around the model's own threshold
+SWEEP = (-3.0, -2.0, -1.0, 0.0, 1.0, 2.0, 3.0)  # These are offsets, in logits, from the model's own threshold.
 TILE = 320
 
 
@@ -38,7 +38,7 @@ class ViewScore:
     true_area_mm2: float
     true_mass_mg: float | None
     density: float
-    sweep: Array  # for each threshold: the share found, and mm² of false area by the strict and the alternative rule
+    sweep: Array  # For each threshold, the three figures that `compare` returns.
     error_mm2: float
     tile: Array
 
@@ -49,7 +49,7 @@ class StudyScore:
     verdict: Verdict
 
     def total(self, *, true: bool) -> float | None:
-        """The woman's mass."""
+        """Return the woman's true calcium mass, or else the one that was found."""
         if true and any(view.true_mass_mg is None for view in self.views):
             return None
         amounts = {
@@ -76,7 +76,7 @@ class _ScoringTask(BacTask):
     def read(self, prepared: PreparedView, watch: Stopwatch) -> Arteries:
         logits = self.model.logits(prepared.view.contrast)
         reading = measure(self.model, prepared, logits, self.calibrations)
-        if prepared.choice not in self.study.masks:  # a raw image that stands in for its unreadable partner
+        if prepared.choice not in self.study.masks:  # This raw image stands in for its unreadable partner.
             return reading
         marks = [
             painted(self.model.arteries(logits, prepared.view, shift)[0], logits.shape) if shift else reading.marks
@@ -100,12 +100,11 @@ def _score(prepared: PreparedView, reading: Arteries, sweep: Sequence[Mask], out
     header, breast = prepared.header, prepared.view.breast
     assert header.laterality and header.view and header.spacing_mm
     truth, path = breast.place(outline), prepared.files[header]
-    known = (
-        json.loads(path.with_name(TRUTH).read_text())["images"][header.label] if path.with_name(TRUTH).exists() else {}
-    )
+    truth_file = path.with_name(TRUTH)
+    known = json.loads(truth_file.read_text())["images"][header.label] if truth_file.exists() else {}
     mass = known.get("calcium_mass_mg")
     if mass is None:
-        try:  # as in the paper: densitometry under the reader's outline
+        try:  # As in the paper, the truth is densitometry under the reader's outline.
             mass = weigh(prepared, (), outline).mass_mg
         except UncalibratedError:
             mass = None
@@ -126,7 +125,10 @@ def _score(prepared: PreparedView, reading: Arteries, sweep: Sequence[Mask], out
 
 
 def compare(marks: Mask, truth: Mask) -> tuple[float, float, float]:
-    """The alternative rule forgives a mark that touches an outline."""
+    """Return the share of the truth that is marked, and the false mm² by the strict and by the alternative rule.
+
+    The alternative rule forgives a mark that touches an outline.
+    """
     hit, detached = marks & truth, marks
     if hit.any():
         labels = cv2.connectedComponents(marks.astype(np.uint8))[1]
@@ -136,7 +138,7 @@ def compare(marks: Mask, truth: Mask) -> tuple[float, float, float]:
 
 
 def tile(breast: Breast, focus: Mask, marks: Mask, truth: Mask, size: int = TILE) -> Array:
-    """Around the most of `focus`: marks in yellow, outlines in blue."""
+    """Picture the square that holds the most of `focus`, with marks in yellow and outlines in blue."""
     centre = np.unravel_index(blur(focus[::4, ::4].astype(np.float32), size / 16).argmax(), focus[::4, ::4].shape)
     top, left = (
         int(np.clip(4 * at - size // 2, 0, max(0, side - size))) for at, side in zip(centre, focus.shape, strict=True)
@@ -147,8 +149,7 @@ def tile(breast: Breast, focus: Mask, marks: Mask, truth: Mask, size: int = TILE
         (np.clip((breast.image[box] - low) / (high - low + 0.02), 0, 1) * 255).astype(np.uint8), cv2.COLOR_GRAY2RGB
     )
     for mask, margin, colour in ((truth, 9, (70, 150, 255)), (marks, 6, (255, 196, 0))):
-        contours = cv2.findContours(dilate(mask[box], margin).astype(np.uint8), cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[
-            0
-        ]
+        widened = dilate(mask[box], margin).astype(np.uint8)
+        contours, _ = cv2.findContours(widened, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)
         cv2.drawContours(shown, contours, -1, colour)
     return shown

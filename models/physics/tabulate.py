@@ -1,4 +1,4 @@
-"""Writes this package's two tables. Needs the development dependencies SpekPy and XrayDB."""
+"""Write this package's two tables. This needs the development dependencies SpekPy and XrayDB."""
 
 import json
 from pathlib import Path
@@ -28,10 +28,10 @@ def per_cm(material: tuple[float, dict[str, float]], kev: Array) -> Array:
 
 
 def detected_spectrum(beam: str, kvp: int, step_kev: float) -> tuple[Array, Array]:
-    """Energies, and each one's share of the signal in an energy-integrating detector with no breast in the beam."""
+    """Return energies, and the share of each in the signal of an energy-integrating detector, with no breast."""
     target, material = beam.split("/")
     tube = spekpy.Spek(kvp=kvp, th=16, targ=target, dk=step_kev)
-    tube.multi_filter([("Be", 0.7), (material, FILTER_MM[beam]), ("Air", 600), ("C", 1.8)])  # carbon: the paddle
+    tube.multi_filter([("Be", 0.7), (material, FILTER_MM[beam]), ("Air", 600), ("C", 1.8)])  # Carbon is the paddle.
     kev, fluence = tube.get_spectrum()
     signal = fluence * kev * -np.expm1(-per_cm(SELENIUM, kev) * DETECTOR_CM)
     return kev[kev > 10], signal[kev > 10] / signal[kev > 10].sum()

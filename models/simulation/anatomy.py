@@ -15,17 +15,17 @@ from models.simulation import vessels
 from models.simulation.blending import somewhere
 from models.simulation.canvas import Canvas, texture
 
-COARSE_MM = 0.25  # anatomy has no finer detail than this, but for the lines drawn on the canvas
+COARSE_MM = 0.25  # The anatomy has no finer detail than this, apart from the lines drawn on the canvas.
 
 
 @dataclass(frozen=True)
 class Build:
-    """What a woman's four views have in common."""
+    """The size and density of a woman's breasts, which her four views have in common."""
 
-    depth_mm: float  # chest wall to nipple
+    depth_mm: float  # From the chest wall to the nipple.
     half_height_mm: float
     thickness_mm: float
-    density: float  # the glandular share in the middle of the breast
+    density: float  # The share of gland in the middle of the breast.
 
     @classmethod
     def draw(cls, rng: Generator) -> "Build":
@@ -46,6 +46,7 @@ class Anatomy:
 
 
 def grow(rng: Generator, build: Build, view: str, pixel_mm: float) -> Anatomy:
+    """Make a breast out of random textures."""
     size_mm = 2.3 * build.half_height_mm, build.depth_mm + 25
     shape = tuple(round(side / pixel_mm) for side in size_mm)
     coarse = tuple(round(side / COARSE_MM) for side in size_mm)
@@ -82,7 +83,7 @@ def grow(rng: Generator, build: Build, view: str, pixel_mm: float) -> Anatomy:
 
 
 def borrow(example: Example, build: Build, pixel_mm: float) -> Anatomy:
-    """A processed image exaggerates fine detail, so that is halved before its brightness is read as gland."""
+    """Make a breast from a real image. Processing exaggerates fine detail, so that is halved first."""
     image, tissue, _ = example.arrays()
     levels = rescale(image.astype(np.float32), PIXEL_MM / pixel_mm)
     inside_mm = cv2.distanceTransform(tissue.astype(np.uint8), cv2.DIST_L2, 5) * np.float32(PIXEL_MM)
@@ -92,6 +93,6 @@ def borrow(example: Example, build: Build, pixel_mm: float) -> Anatomy:
 
 
 def _thickness(inside_mm: Image, build: Build) -> Image:
-    """Flat under the paddle, and rounded towards the skin."""
+    """The breast is flat under the paddle, and rounded towards the skin."""
     rounded = np.clip(inside_mm / (0.4 * build.thickness_mm), 0, 1)
     return build.thickness_mm * np.sqrt(rounded * (2 - rounded))

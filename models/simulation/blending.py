@@ -13,7 +13,7 @@ from models.simulation.vendor import grain
 
 Finding = Callable[[Canvas, Generator, Array], None]
 
-SOFT_AS_MG_CM2 = 5.5  # a millimetre of gland in fat stops as much of a typical beam as this much mineral
+SOFT_AS_MG_CM2 = 5.5  # A millimetre of gland in fat stops as much of a typical beam as this much mineral.
 
 SUSPICIOUS_CALCIFICATIONS: dict[Finding, float] = {calcifications.cluster: 3, calcifications.casting: 1}
 BENIGN_CALCIFICATIONS: dict[Finding, float] = {
@@ -45,14 +45,14 @@ def pick(rng: Generator, weights: dict[Finding, float]) -> Finding:
 
 
 def somewhere(rng: Generator, allowed: Mask, pixel_mm: float) -> Array:
-    """A random point, as (x, y) in millimetres; anywhere if no pixel is allowed."""
+    """Pick a random allowed point, or any point if none is allowed, as (x, y) in millimetres."""
     spots = np.argwhere(allowed[::8, ::8]) * 8
     spot = spots[rng.integers(len(spots))] if len(spots) else rng.uniform(0, allowed.shape)
     return (spot[::-1] + rng.uniform(0, 8, 2)) * pixel_mm
 
 
 def blend(image: Image, tissue: Mask, canvas: Canvas, rng: Generator) -> Image:
-    """Quantum noise is worth 1 to 3 mg/cm² a pixel, so the local noise gives the local scale of grey levels."""
+    """Add a canvas to an image, at the scale that its noise implies: quantum noise is 1 to 3 mg/cm² a pixel."""
     added = canvas.arterial + canvas.mineral + SOFT_AS_MG_CM2 * canvas.soft
     added = blur(added, rng.uniform(0.025, 0.085) / canvas.pixel_mm)
     added *= grain(image) * tissue / np.float32(log_uniform(rng, 1.3, 3.3))

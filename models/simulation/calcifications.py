@@ -7,7 +7,7 @@ from mammography.arrays import Array
 from models.simulation.canvas import Canvas, direction, log_uniform, texture, wander
 from models.simulation.vessels import course, tapered, tube
 
-MG_CM2_PER_MM = 150  # calcifications are porous: about half the density of the pure mineral
+MG_CM2_PER_MM = 150  # Calcifications are porous, and have about half the density of the pure mineral.
 
 
 def specks(canvas: Canvas, rng: Generator, centres: Array, sizes_mm: Array, peak_mg_cm2: float, ragged: float) -> None:
@@ -25,7 +25,7 @@ def specks(canvas: Canvas, rng: Generator, centres: Array, sizes_mm: Array, peak
 
 
 def cluster(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Suspicious: grouped or segmental microcalcifications, from amorphous to coarse and pleomorphic."""
+    """Draw suspicious grouped or segmental microcalcifications, from amorphous to coarse and pleomorphic."""
     count = int(log_uniform(rng, 7, 140))
     spread = np.sqrt(count) * log_uniform(rng, 0.22, 0.8)
     stretch, angle = log_uniform(rng, 1, 2.2), rng.uniform(0, 7)
@@ -39,7 +39,7 @@ def cluster(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def casting(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Suspicious: fine linear and branching casts, which fill ducts instead of lining a wall."""
+    """Draw suspicious fine linear and branching casts, which fill ducts instead of lining a wall."""
     heading, peak = rng.uniform(0, 7), log_uniform(rng, 14, 45)
     for _ in range(rng.integers(2, 7)):
         start, length = centre + rng.normal(0, 2.5, 2), rng.uniform(3, 14)
@@ -53,7 +53,7 @@ def casting(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def scattered(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Benign: a few round and punctate calcifications, far apart."""
+    """Draw a few benign round and punctate calcifications, far apart."""
     for _ in range(rng.integers(1, 6)):
         point, radius = centre + rng.normal(0, 9, 2), log_uniform(rng, 0.1, 0.9)
         box, x, y = canvas.window(point, radius + 0.3)
@@ -64,7 +64,7 @@ def scattered(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def rods(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Benign: smooth, solid secretory calcifications that point one way."""
+    """Draw benign, smooth, solid secretory calcifications that point one way."""
     heading = rng.uniform(0, 7)
     for _ in range(rng.integers(1, 8)):
         point, radius = centre + rng.normal(0, 5, 2), log_uniform(rng, 0.14, 0.55)
@@ -74,7 +74,7 @@ def rods(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def rim(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Benign: the eggshell of an oil cyst, or a lucent-centred skin calcification."""
+    """Draw the benign eggshell of an oil cyst, or a lucent-centred skin calcification."""
     radius, shell = log_uniform(rng, 0.5, 7), rng.uniform(0.08, 0.25)
     box, x, y = canvas.window(centre, radius * 1.2 + 0.3)
     uneven = 1 + 0.04 * texture(rng, x.shape, radius * 0.5 / canvas.pixel_mm)
@@ -86,7 +86,7 @@ def rim(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def coarse(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Benign: popcorn and dystrophic lumps."""
+    """Draw a benign popcorn or dystrophic lump."""
     radius = log_uniform(rng, 1.2, 5)
     box, x, y = canvas.window(centre, radius * 1.6)
     body = 1 - (x**2 + (y * rng.uniform(1, 2)) ** 2) / radius**2

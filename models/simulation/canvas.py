@@ -12,7 +12,7 @@ from mammography.arrays import Array, Image, Mask
 
 T = TypeVar("T")
 
-STEP_MM = 0.045  # between the points of a path: finer than any detector's pixel
+STEP_MM = 0.045  # The points of a path are this far apart, which is finer than any detector's pixel.
 
 
 class Canvas:
@@ -43,7 +43,7 @@ class Canvas:
             np.add.at(layer.reshape(-1), index + shift + 1, (share * right).astype(np.float32))
 
     def window(self, centre: Array, radius_mm: float) -> tuple[tuple[slice, slice], Image, Image]:
-        """A box around a point, and each pixel's x and y offset from it."""
+        """Return a box around a point, and each pixel's x and y offset from it."""
         spans, offsets = [], []
         for middle, side in zip(centre, self.shape[::-1], strict=True):
             start = min(max(int((middle - radius_mm) / self.pixel_mm), 0), side - 1)
@@ -71,14 +71,14 @@ def direction(angle: Array | float) -> Array:
 
 
 def wander(rng: Generator, count: int, scale_mm: float) -> Array:
-    """Smooth noise of unit variance along a path."""
+    """Make smooth noise of unit variance along a path."""
     knots = np.arange(count) * STEP_MM * 2 / scale_mm
     smooth = gaussian_filter1d(rng.standard_normal(int(knots[-1]) + 18), 2.0) * 2.66
     return np.interp(knots + 8, np.arange(smooth.size), smooth)
 
 
 def texture(rng: Generator, shape: tuple[int, ...], sigma: float) -> Image:
-    """Smooth noise of about unit variance, correlated over `sigma` pixels."""
+    """Make smooth noise of about unit variance, correlated over `sigma` pixels."""
     step = max(1.0, sigma / 1.5)
     rows, columns = (int(side / step) + 2 for side in shape)
     noise = cv2.GaussianBlur(rng.standard_normal((rows + 8, columns + 8), np.float32), (0, 0), sigma / step)

@@ -20,14 +20,14 @@ def clips(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def scar_wire(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """A solid or evenly beaded line, taped over a scar."""
+    """Draw a solid or evenly beaded wire, as is taped over a scar."""
     wire = course(rng, centre, rng.uniform(0, 7), rng.uniform(20, 60), log_uniform(rng, 0.12, 0.6), 0.2)
     beads = np.sin(np.arange(len(wire.points)) * STEP_MM * rng.uniform(2, 6)) > rng.choice([-2, 0])
     tube(canvas, wire, canvas.mineral, beads * METAL_MG_CM2_PER_MM * log_uniform(rng, 0.06, 1))
 
 
 def marker(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """A nipple pellet, or the ring around a mole."""
+    """Draw a nipple pellet, or the ring around a mole."""
     ring = rng.random() < 0.5
     radius = rng.uniform(4, 8) if ring else rng.uniform(0.7, 1.3)
     box, x, y = canvas.window(centre, radius + 2)
@@ -37,7 +37,7 @@ def marker(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def implant(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """An implant whose shell passes through `centre`, with flakes of mineral in its capsule at times."""
+    """Draw an implant whose shell passes through `centre`. Its capsule may have flakes of mineral."""
     radius = rng.uniform(30, 55)
     box, x, y = canvas.window(centre - [radius, 0], radius + 1)
     depth = radius - np.hypot(x, y)

@@ -19,7 +19,7 @@ _ORIENTATIONS = {("L", "CC"): "AR", ("R", "CC"): "PL", ("L", "MLO"): ("A", "FR")
 
 @dataclass(frozen=True)
 class Exam:
-    name: str  # the patient's ID, and the seed of every UID
+    name: str  # It is the patient's ID, and the seed of every UID.
     pixel_mm: float
     beam: str = "W/Rh"
     kvp: float = 28
@@ -99,4 +99,5 @@ class Exam:
 
 
 def stored(array: Array, side: views.Side) -> Array:
+    """Turn an array whose chest wall is on the left the way that a device stores this side."""
     return np.ascontiguousarray(array[:, ::-1]) if side == "R" else array

@@ -16,17 +16,17 @@ from models.simulation.canvas import texture
 
 RAW_BITS = 14
 PROCESSED_BITS = 12
-TISSUE_SIGNAL = 500  # where exposure control puts the middle of the breast; air may saturate
+TISSUE_SIGNAL = 500  # Exposure control gives the middle of the breast this value. Air may saturate.
 
 
 @cache
 def spectra() -> dict[str, dict[str, Any]]:
-    """By beam, named as target/filter."""
+    """Return each beam's spectrum, under a name such as "W/Rh" for its target and filter."""
     return json.loads(files("models.physics").joinpath("spectra.json").read_text())
 
 
 def expose(anatomy: Anatomy, rng: Generator, beam: str) -> Array:
-    """A linear For Processing image."""
+    """Simulate a linear For Processing image."""
     canvas, spectrum = anatomy.canvas, spectra()[beam]
     gland_cm = np.clip(anatomy.gland + canvas.soft * anatomy.tissue, 0, None) / 10
     fat_cm = anatomy.thickness / 10 - gland_cm
@@ -48,7 +48,7 @@ def expose(anatomy: Anatomy, rng: Generator, beam: str) -> Array:
 
 
 def present(raw: Array, tissue: Mask, rng: Generator, pixel_mm: float, *, synthetic: bool = False) -> Array:
-    """A For Presentation image. A synthetic one is blurred along the tube's sweep, then harshly sharpened."""
+    """Make a For Presentation image. A synthetic one is blurred along the tube's sweep, then harshly sharpened."""
     image: Image = equalise_thickness(-np.log(raw.astype(np.float32)), tissue, pixel_mm)
     if synthetic:
         image = blur((image + np.roll(image, 1, axis=0) + np.roll(image, -1, axis=0)) / 3, 0.05 / pixel_mm)

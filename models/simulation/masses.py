@@ -9,6 +9,9 @@ from mammography.arrays import Array
 from models.simulation.canvas import Canvas, direction, log_uniform, texture
 from models.simulation.vessels import course, tube
 
+# A margin has lobes, microlobes and fuzz. Each has a share, and a size relative to the lump's.
+_MARGIN = ((0.8, 0.3), (0.45, 0.12), (0.25, 0.05))
+
 
 def _lump(canvas: Canvas, rng: Generator, centre: Array, radius: float, ragged: float, depth_mm: float) -> None:
     box, x, y = canvas.window(centre, radius * 2.2)
@@ -17,9 +20,6 @@ def _lump(canvas: Canvas, rng: Generator, centre: Array, radius: float, ragged: 
     margin = sum(share * texture(rng, x.shape, max(0.6, radius * size / canvas.pixel_mm)) for share, size in _MARGIN)
     shape = np.maximum(body + ragged * margin * np.clip(body + 1.5, 0, 1), 0)
     canvas.soft[box] += depth_mm * np.minimum(shape, 1.2) ** (0.5 + ragged * rng.uniform(0.3, 1.2))
-
-
-_MARGIN = ((0.8, 0.3), (0.45, 0.12), (0.25, 0.05))  # lobes, microlobes and fuzz: their share and relative size
 
 
 def _spicules(canvas: Canvas, rng: Generator, centre: Array, radius: float, count: int) -> None:
@@ -32,7 +32,7 @@ def _spicules(canvas: Canvas, rng: Generator, centre: Array, radius: float, coun
 
 
 def suspicious_mass(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Ill-defined, and mostly spiculated."""
+    """Draw an ill-defined mass, which is usually spiculated."""
     radius = log_uniform(rng, 4, 13)
     _lump(canvas, rng, centre, radius, rng.uniform(0.2, 0.5), (5 + radius) * rng.uniform(0.8, 1.7))
     if rng.random() < 0.7:
@@ -41,7 +41,7 @@ def suspicious_mass(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def distortion(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Lines that converge on little or no mass."""
+    """Draw lines that converge on little or no mass."""
     radius = rng.uniform(5, 9)
     _lump(canvas, rng, centre, radius * 0.7, 0.5, rng.uniform(2, 7))
     _spicules(canvas, rng, centre, radius, int(rng.integers(25, 55)))
@@ -49,7 +49,7 @@ def distortion(canvas: Canvas, rng: Generator, centre: Array) -> None:
 
 
 def lymph_node(canvas: Canvas, rng: Generator, centre: Array) -> None:
-    """Benign: small and sharply outlined, with a fatty hilum."""
+    """Draw a benign node: small and sharply outlined, with a fatty hilum."""
     radius = log_uniform(rng, 2, 5)
     depth = radius * rng.uniform(1, 2.2)
     _lump(canvas, rng, centre, radius, 0.04, depth)

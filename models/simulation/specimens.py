@@ -19,7 +19,7 @@ from models.simulation.vessels import Disease, artery
 
 SIDE_MM = 36
 PER_BREAST = 25
-_STREAM = 105
+_RANDOM_STREAM = 105
 
 
 @dataclass(frozen=True)
@@ -30,13 +30,13 @@ class Specimen:
     thickness_mm: float
     arterial: Image  # mg/cm² of hydroxyapatite
     blood: float
-    processed: Image  # as some vendor would show it
+    processed: Image  # The same exposure, as some vendor would show it.
     processed_pixel_mm: float
 
 
 def specimens(backgrounds: Sequence[Example], seed: int, *, sleeves: bool = False) -> Iterator[Specimen]:
-    """From one breast, which is procedural for even seeds and has a real image's tissue for odd ones."""
-    rng = np.random.default_rng([_STREAM, seed])
+    """Cut specimens from one breast, which is procedural for even seeds and has real tissue for odd ones."""
+    rng = np.random.default_rng([_RANDOM_STREAM, seed])
     build, pixel_mm = Build.draw(rng), one_of(rng, (0.07, 0.085, 0.1, 0.1))
     if seed % 2 and backgrounds:
         breast = borrow(one_of(rng, backgrounds), build, pixel_mm)
@@ -45,7 +45,9 @@ def specimens(backgrounds: Sequence[Example], seed: int, *, sleeves: bool = Fals
     side = round(SIDE_MM / pixel_mm)
     thick = np.pad(breast.thickness[::8, ::8] > 0.5 * build.thickness_mm, 1)
     middles = erode(thick, side / 12)[1:-1, 1:-1].repeat(8, axis=0).repeat(8, axis=1)
-    for _ in range(PER_BREAST if middles.any() else 0):
+    if not middles.any():
+        return
+    for _ in range(PER_BREAST):
         left, top = (somewhere(rng, middles, 1.0) - side / 2).astype(int)
         yield _specimen(rng, breast, (slice(top, top + side), slice(left, left + side)), build.thickness_mm, sleeves)
 
@@ -58,7 +60,7 @@ def _specimen(
     canvas.soft += breast.canvas.soft[box]
     blood = one_of(rng, (0.0, 1.0, rng.uniform(0, 1.1)))
     disease = replace(Disease.draw(rng), blood=blood)
-    if rng.random() < 0.35:  # thin, even plates, which hide the lumen better than granules do
+    if rng.random() < 0.35:  # Thin, even plates hide the lumen better than granules do.
         along, around = log_uniform(rng, 0.4, 2.5), log_uniform(rng, 0.3, 1.5)
         disease = replace(disease, wall_mg_cm2=log_uniform(rng, 3, 12), grain_along_mm=along, grain_around_mm=around)
     if sleeves:
@@ -73,7 +75,7 @@ def _specimen(
 
 
 def sleeve(canvas: Canvas, rng: Generator, blood: float) -> None:
-    """A wavy tube across the canvas, whose wall has a thickness and whose patches go all the way round it.
+    """Draw a wavy tube across the canvas, whose wall has a thickness and whose patches go all the way round it.
 
     It shares no code with `artery`, so that a rule fitted on both does not rest on the habits of either.
     """
@@ -86,7 +88,7 @@ def sleeve(canvas: Canvas, rng: Generator, blood: float) -> None:
     outer = radius + rng.uniform(0, 0.15)
 
     def chord(of_radius: float) -> Array:
-        """The mean of three rays a pixel, as the wall can be thinner than one."""
+        """Average three rays a pixel, since the wall can be thinner than one."""
         centre = rows * pixel_mm / 2 + swing * np.sin(angle)
         rays = [(y + shift * pixel_mm - centre) / slant for shift in (-1 / 3, 0, 1 / 3)]
         return np.mean([2 * np.sqrt(np.maximum(of_radius**2 - ray**2, 0)) for ray in rays], axis=0)

@@ -25,26 +25,26 @@ from models.simulation.vessels import Disease, artery
 
 TRUTH = "truth.json"
 _SUSPICIOUS: dict[Finding, float] = {masses.suspicious_mass: 1.0, calcifications.cluster: 1.0}
-_STREAM = 103
+_RANDOM_STREAM = 103
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """Each finding is given as its chance."""
+    """What to put in a study. `bac`, `suspicious` and `benign` are the chances of each kind of finding."""
 
     bac: float = 0.5
     suspicious: float = 0.15
     benign: float = 0.3
-    severity: float | None = None  # of the BAC, from 0 to 1
-    blood: float | None = None  # the arteries' own contrast, from 0 in gland to 1 in fat; random by default
+    severity: float | None = None  # The BAC's severity, from 0 to 1.
+    blood: float | None = None  # The arteries' own contrast, from 0 in gland to 1 in fat. None is random.
     kinds: Sequence[Kind] = (Kind.PROCESSED, Kind.RAW)
     pixel_mm: float = 0.1
-    build: Build | None = None  # drawn at random by default
-    backgrounds: Sequence[Example] = ()  # real images whose tissue is borrowed
+    build: Build | None = None  # None is random.
+    backgrounds: Sequence[Example] = ()  # Real images to take the tissue from.
 
 
 def calcify(canvas: Canvas, allowed: Mask, rng: Generator, disease: Disease, length_mm: float, seed: int) -> None:
-    """About `length_mm` of arteries running towards the nipple. One seed gives both views the same arteries."""
+    """Draw about `length_mm` of arteries running towards the nipple. One seed gives both views the same arteries."""
     count = max(1, round(length_mm / 55))
     nipple = np.array([canvas.shape[1], canvas.shape[0] / 2]) * canvas.pixel_mm
     for index in range(count):
@@ -60,7 +60,7 @@ def _core(anatomy: Anatomy) -> Mask:
 
 
 def write_study(folder: Path, seed: int, recipe: Recipe) -> None:
-    rng = np.random.default_rng([_STREAM, seed])
+    rng = np.random.default_rng([_RANDOM_STREAM, seed])
     build, beam = recipe.build or Build.draw(rng), list(spectra())[seed % len(spectra())]
     exam = Exam(f"SIM{seed:05d}", recipe.pixel_mm, beam, spectra()[beam]["kvp"], build.thickness_mm)
     disease = replace(Disease.draw(rng, recipe.severity), blood=recipe.blood) if rng.random() < recipe.bac else None
@@ -83,12 +83,11 @@ def write_study(folder: Path, seed: int, recipe: Recipe) -> None:
             finding(canvas, np.random.default_rng(arteries[side][1]), somewhere(rng, _core(anatomy), canvas.pixel_mm))
         raw = expose(anatomy, rng, beam)
         for kind in recipe.kinds:
-            pixels = (
-                raw
-                if kind == Kind.RAW
-                else present(raw, anatomy.tissue, rng, canvas.pixel_mm, synthetic=kind == Kind.SYNTHETIC)
-            )
-            image = exam.image(side, view, kind, pixels, RAW_BITS if kind == Kind.RAW else PROCESSED_BITS)
+            if kind == Kind.RAW:
+                image = exam.image(side, view, kind, raw, RAW_BITS)
+            else:
+                pixels = present(raw, anatomy.tissue, rng, canvas.pixel_mm, synthetic=kind == Kind.SYNTHETIC)
+                image = exam.image(side, view, kind, pixels, PROCESSED_BITS)
             image.save_as(folder / f"{side}-{view}-{kind}.dcm", enforce_file_format=True)
             cv2.imwrite(str(folder / f"{side}-{view}-{kind}.png"), stored(canvas.bac, side) * np.uint8(255))
         images[f"{side}-{view}"] = {

@@ -10,7 +10,7 @@ from models.simulation.canvas import log_uniform, texture
 
 
 def grain(image: Image) -> Image:
-    """The size of the pixel noise around each pixel."""
+    """Estimate the size of the noise around each pixel."""
     local = blur(np.abs(image - blur(image, 1.0)), 15)
     return 1.5 * np.maximum(local, 0.75 * blur(local, 60)) + np.float32(1e-3)
 
@@ -31,7 +31,7 @@ def jpeg(image: Image, quality: int) -> Image:
 
 
 def acquire(image: Image, rng: Generator, pixel_mm: float, noise_rng: Generator | None = None) -> tuple[Image, float]:
-    """The same breast as another device might show it, and that device's pixel size.
+    """Return the same breast as another device might show it, and that device's pixel size.
 
     With a `noise_rng` of its own, one seed of `rng` gives the same device for images of any size.
     """
@@ -44,18 +44,18 @@ def acquire(image: Image, rng: Generator, pixel_mm: float, noise_rng: Generator 
         image = image + texture(noise_rng or rng, image.shape, rng.uniform(0.3, 0.8)) * np.float32(
             noise * rng.uniform(0.2, 1.2)
         )
-    if rng.random() < 0.2:  # edge-preserving noise reduction
+    if rng.random() < 0.2:  # Some devices reduce noise and keep edges.
         image = cv2.bilateralFilter(image, 5, noise * rng.uniform(1, 3), 1.5)
     for low_mm, high_mm in ((0.08, 0.3), (0.4, 3.0)):
         if rng.random() < 0.45:
             detail = image - blur(image, log_uniform(rng, low_mm, high_mm) / detector_mm)
             image = image + detail * np.float32(rng.uniform(0.2, 1.5))
     image = tone_curve((image + np.float32(rng.uniform(0.03, 0.2))) * np.float32(rng.uniform(0.6, 0.95)), rng)
-    if rng.random() < 0.6:  # eight bits, which also saturates
+    if rng.random() < 0.6:  # Some store eight bits, which also saturates.
         image = jpeg(image, int(rng.integers(70, 98))) if rng.random() < 0.4 else np.rint(image.clip(0, 1) * 255) / 255
     return image, detector_mm
 
 
 def restyle(image: Image, rng: Generator, pixel_mm: float) -> Image:
-    """`acquire`, brought back to the grid that it came from."""
+    """Return the image as another device might show it, on its original grid."""
     return resample(acquire(image, rng, pixel_mm)[0], image.shape)

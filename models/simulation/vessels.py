@@ -11,15 +11,15 @@ from scipy.special import ndtri
 from mammography.arrays import Array
 from models.simulation.canvas import STEP_MM, Canvas, direction, log_uniform, wander
 
-MARKED_COVERAGE = 0.05  # a reader outlines the artery where at least this share of its wall is calcified
-BRIDGED_MM = 1.5  # and draws on through shorter gaps
+MARKED_COVERAGE = 0.05  # A reader outlines the artery where at least this share of its wall is calcified.
+BRIDGED_MM = 1.5  # The outline runs on through gaps that are shorter than this.
 
 
 @dataclass(frozen=True)
 class Course:
     points: Array
     heading: Array
-    tilt: Array  # out of the image plane
+    tilt: Array  # The angle out of the image plane.
     radius: Array
 
 
@@ -27,12 +27,12 @@ class Course:
 class Disease:
     """How a woman's arteries are calcified."""
 
-    coverage: float  # of the wall: 0.1 is a dotted line, 0.9 a solid tram-track
-    wall_mg_cm2: float  # where it is calcified
+    coverage: float  # The calcified share of the wall: 0.1 is a dotted line, and 0.9 a solid tram-track.
+    wall_mg_cm2: float  # The mineral in the calcified parts of the wall.
     patchiness: float
     grain_along_mm: float
     grain_around_mm: float
-    blood: float | None = None  # the vessel's own contrast, from 0 in gland to 1 in fat; random by default
+    blood: float | None = None  # The vessel's own contrast, from 0 in gland to 1 in fat. None is random.
 
     @classmethod
     def draw(cls, rng: Generator, severity: float | None = None) -> "Disease":
@@ -47,7 +47,7 @@ class Disease:
 
 
 def course(rng: Generator, middle: Array, heading: float, length_mm: float, radius_mm: float, bends: float) -> Course:
-    """A smooth random path in three dimensions, which passes through `middle`."""
+    """Make a smooth random path in three dimensions, which passes through `middle`."""
     count = max(8, int(length_mm / STEP_MM))
     scale = log_uniform(rng, 1.3, 7) * max(1.0, radius_mm / 0.6)
     headings = heading + bends * (wander(rng, count, scale) + 0.25 * wander(rng, count, 0.9))
@@ -75,7 +75,7 @@ def tapered(count: int) -> Array:
 def artery(
     canvas: Canvas, rng: Generator, middle: Array, heading: float, length_mm: float, disease: Disease | None
 ) -> None:
-    """A branching artery; with no disease, its soft tissue alone."""
+    """Draw a branching artery. With no disease, only its soft tissue shows."""
     radius = log_uniform(rng, 0.25, 1.0) if rng.random() < 0.9 else rng.uniform(0.9, 1.3)
     trunk = course(rng, middle, heading, length_mm, radius, log_uniform(rng, 0.15, 1.3))
     paths = [trunk]
@@ -85,7 +85,7 @@ def artery(
         size = max(0.22, radius * rng.uniform(0.55, 0.9))
         branch = course(rng, middle, trunk.heading[fork] + turn, length_mm * rng.uniform(0.2, 0.5), size, 0.45)
         paths.append(replace(branch, points=branch.points - branch.points[0] + trunk.points[fork]))
-    blood = rng.uniform(0, 1.1)  # in fat an artery stands out; in gland it has no contrast at all
+    blood = rng.uniform(0, 1.1)  # In fat an artery stands out, and in gland it has no contrast at all.
     if disease and disease.blood is not None:
         blood = disease.blood
     for path in paths:
@@ -146,7 +146,7 @@ def vein(canvas: Canvas, rng: Generator, middle: Array) -> None:
 
 
 def ligaments(canvas: Canvas, rng: Generator, middle: Array) -> None:
-    """Cooper's ligaments: sheets seen edge on, as thin arcs that cross, and now and then run side by side."""
+    """Draw Cooper's ligaments, which are sheets seen edge on: thin arcs that cross or run side by side."""
     heading, (apart_mm, fan) = rng.uniform(0, 7), ((2, 0.5), (0.7, 0.06))[rng.integers(2)]
     for _ in range(rng.integers(1, 5)):
         centre, turn = middle + rng.normal(0, apart_mm, 2), rng.normal(0, fan)
@@ -158,7 +158,7 @@ def ligaments(canvas: Canvas, rng: Generator, middle: Array) -> None:
 
 
 def skin_fold(canvas: Canvas, rng: Generator, middle: Array) -> None:
-    """A bright band with a line of trapped air beside it."""
+    """Draw a bright band with a line of trapped air beside it."""
     path = course(rng, middle, rng.uniform(0, 7), rng.uniform(25, 60), log_uniform(rng, 0.25, 1.5), 0.08)
     fade = tapered(len(path.points))
     tube(canvas, path, canvas.soft, rng.uniform(0.7, 2.5) * fade)
@@ -167,7 +167,7 @@ def skin_fold(canvas: Canvas, rng: Generator, middle: Array) -> None:
 
 
 def scar(canvas: Canvas, rng: Generator, middle: Array) -> None:
-    """A band so dense that it saturates. Sharpening then lifts its two edges, like an artery's walls."""
+    """Draw a band so dense that it saturates. Sharpening then lifts its two edges, like an artery's walls."""
     path = course(rng, middle, rng.uniform(0, 7), rng.uniform(12, 45), log_uniform(rng, 0.4, 1.6), 0.25)
     count = len(path.points)
     tube(canvas, path, canvas.soft, log_uniform(rng, 1.5, 9) * tapered(count) * np.exp(0.3 * wander(rng, count, 3)))
