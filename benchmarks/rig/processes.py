@@ -1,6 +1,7 @@
 """Servers as child processes, and the ports that they listen on."""
 
 import contextlib
+import os
 import signal
 import socket
 import subprocess
@@ -61,6 +62,12 @@ def listening(port: int) -> bool:
 def memory_mb(pid: int, field: str = "VmRSS") -> float:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+
+def cpu_seconds(pid: int) -> float:
+    """Return the user and system time that a process has used, in all its threads."""
+    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 class Process:
