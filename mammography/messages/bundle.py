@@ -2,11 +2,15 @@
 
 Each resource has an identifier that follows from the report's UID, and is written on condition of it. So a retry
 doubles nothing, and a correction or a retraction becomes the next version of the same resources.
+
+Some servers take at most eight entries in a transaction with conditions. So there are never more than six Observations:
+the verdict, the total area and mass, the density, and each breast. The other values are their components.
 """
 
 import re
 import uuid
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from datetime import date
 from typing import Any
 from urllib.parse import quote
@@ -21,7 +25,7 @@ from mammography.reports.context import DEVICE_UID
 
 Json = dict[str, Any]
 
-URI_SYSTEM = "urn:ietf:rfc:3986"
+_URI = "urn:ietf:rfc:3986"
 _TERMINOLOGY = "http://terminology.hl7.org/CodeSystem"
 _SYSTEMS = {
     "DCM": "http://dicom.nema.org/resources/ontology/DCM",
@@ -37,6 +41,7 @@ _ACCESSION = Code("ACSN", f"{_TERMINOLOGY}/v2-0203", "Accession ID")
 _PLACER = Code("PLAC", f"{_TERMINOLOGY}/v2-0203", "Placer Identifier")
 _FILLER = Code("FILL", f"{_TERMINOLOGY}/v2-0203", "Filler Identifier")
 _BODY_SITES = {"total": codes.BREAST, "left": codes.BREASTS["L"], "right": codes.BREASTS["R"]}
+_ONE_BREAST = Code("BREAST", codes.PRIVATE_SCHEME, "Results of one breast")
 _STATUSES = {Status.RESULT: "preliminary", Status.CORRECTION: "corrected", Status.RETRACTION: "entered-in-error"}
 
 
@@ -51,9 +56,15 @@ def bundle(message: Message, patient_systems: Mapping[str, str]) -> bytes:
     }
     device = _device(statement.models)
     made_by = {"device": {"reference": device["fullUrl"]}}
-    standing = [_observation(message, each.topic, shared | made_by | _value(each)) for each in statement.observations]
+    groups = defaultdict(list)
+    for each in statement.observations:
+        groups[_group(each.topic)].append(each)
+    standing = [
+        _observation(message, topic, shared | made_by | _values(topic, group)) for topic, group in groups.items()
+    ]
     in_error = shared | {"status": _STATUSES[Status.RETRACTION]}
-    taken_back = [_observation(message, topic, in_error) for topic in message.taken_back]
+    gone = [topic for topic in dict.fromkeys(map(_group, message.taken_back)) if topic not in groups]
+    taken_back = [_observation(message, topic, in_error) for topic in gone]
     report = _report(message, shared | {"result": [{"reference": each["fullUrl"]} for each in standing] or None})
     entries = [report, *standing, *taken_back]
     if standing:
@@ -62,12 +73,23 @@ def bundle(message: Message, patient_systems: Mapping[str, str]) -> bytes:
     return Bundle.model_validate(transaction).model_dump_json().encode()
 
 
-def _urn(name: str) -> str:
-    return uuid.uuid5(uuid.NAMESPACE_OID, name).urn
+def _group(topic: Topic) -> Topic:
+    """Return the topic of the Observation that holds a value."""
+    if topic.scope != "total":
+        return Topic(_ONE_BREAST, topic.scope)
+    if topic.name.value in (each.value for each in codes.MASS_RANGE):
+        return Topic(codes.CALCIFICATION_MASS, "total")
+    alone = (codes.CALCIFICATION_AREA, codes.CALCIFICATION_MASS, codes.BREAST_COMPOSITION)
+    return Topic(next((each for each in alone if each.value == topic.name.value), codes.BAC_VERDICT), "total")
+
+
+def _uuid(name: str) -> uuid.UUID:
+    return uuid.uuid5(uuid.NAMESPACE_OID, name)
 
 
 def _identifier(name: str) -> Json:
-    return {"system": URI_SYSTEM, "value": _urn(name)}
+    """It is an OID, because some servers replace an entry's urn:uuid with a reference wherever they find it."""
+    return {"system": _URI, "value": f"urn:oid:2.25.{_uuid(name).int}"}
 
 
 def _search(system: str, value: str) -> str:
@@ -78,9 +100,9 @@ def _search(system: str, value: str) -> str:
 
 def _entry(kind: str, name: str, fields: Json) -> Json:
     return {
-        "fullUrl": _urn(name),
+        "fullUrl": _uuid(name).urn,
         "resource": {"resourceType": kind, "identifier": [_identifier(name)], **fields},
-        "request": {"method": "PUT", "url": f"{kind}?{_search(URI_SYSTEM, _urn(name))}"},
+        "request": {"method": "PUT", "url": f"{kind}?{_search(**_identifier(name))}"},
     }
 
 
@@ -142,9 +164,19 @@ def _observation(message: Message, topic: Topic, fields: Json) -> Json:
     return _entry("Observation", f"{message.report_uid}/{topic.key}", about | fields)
 
 
-def _value(observation: Observation) -> Json:
+def _values(topic: Topic, group: Sequence[Observation]) -> Json:
     """An Observation is often shown without its report, so each carries the disclaimer."""
-    fields: Json = {"note": [{"text": each} for each in (observation.note, wording.DISCLAIMER) if each]}
+    fields: Json = {"note": [{"text": each.note} for each in group if each.note] + [{"text": wording.DISCLAIMER}]}
+    for each in group:
+        if each.topic == topic:
+            fields |= _value(each) | {"method": _concept(each.method) if each.method else None}
+        else:
+            fields.setdefault("component", []).append({"code": _concept(each.topic.name)} | _value(each))
+    return fields
+
+
+def _value(observation: Observation) -> Json:
+    fields: Json = {}
     match observation.value:
         case Quantity(value, unit):
             in_ucum = {"unit": unit.value, "system": _SYSTEMS[unit.scheme], "code": unit.value}
@@ -157,8 +189,6 @@ def _value(observation: Observation) -> Json:
             fields["valueString"] = text
     if observation.abnormal:
         fields["interpretation"] = [_concept(_ABNORMAL)]
-    if observation.method:
-        fields["method"] = _concept(observation.method)
     return fields
 
 
@@ -173,5 +203,5 @@ def _device(models: str) -> Json:
             {"type": {"text": "models"}, "value": models},
         ],
     }
-    creation = {"method": "POST", "url": "Device", "ifNoneExist": _search(URI_SYSTEM, _urn(name))}
+    creation = {"method": "POST", "url": "Device", "ifNoneExist": _search(**_identifier(name))}
     return _entry("Device", name, device) | {"request": creation}

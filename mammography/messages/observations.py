@@ -71,7 +71,7 @@ def _amounts(amount: Amount, scope: Scope) -> Iterator[Observation]:
         yield Observation(Topic(codes.CALCIFICATION_MASS, scope), mass, method)
         return
     # Few receivers show the method, so the note keeps an estimate from reading as a measurement.
-    yield Observation(Topic(codes.CALCIFICATION_MASS, scope), mass, method, note=wording.mass(amount))
+    yield Observation(Topic(codes.CALCIFICATION_MASS, scope), mass, method, note=f"Mass: {wording.mass(amount)}.")
     for name, end in zip(codes.MASS_RANGE, spread, strict=True):
         yield Observation(Topic(name, scope), Quantity(end, codes.MILLIGRAM))
 
@@ -91,7 +91,12 @@ def _assessment(breast: BreastFinding, scope: Scope, report: BiradsReport) -> It
         return
     for name, probability in zip(codes.PROBABILITIES, breast.birads.probabilities, strict=True):
         yield Observation(Topic(name, scope), Quantity(probability, codes.NO_UNITS))
-    if (category := wording.shown_category(breast, report)) is not None:
+    category = wording.shown_category(breast, report)
+    said = [wording.sentence(each) for each in (wording.breast_suggestion(breast, report), wording.suspicion(breast))]
+    if category is None:  # or the probabilities could be read as clearing the breast
+        said.append(wording.NOT_NEGATIVE)
+    yield Observation(Topic(codes.COMMENT, scope), " ".join(said))
+    if category is not None:
         follow_up = codes.NORMAL_INTERVAL if category else codes.ADDITIONAL_PROJECTIONS
         yield Observation(Topic(codes.ASSESSMENT_CATEGORY, scope), codes.CATEGORIES[category], abnormal=category == 0)
         yield Observation(Topic(codes.FOLLOW_UP, scope), follow_up)

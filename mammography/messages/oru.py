@@ -1,6 +1,7 @@
 """A message as HL7 v2.5.1 ORU^R01, laid out as IHE Results Distribution's Send Imaging Result (RAD-128)."""
 
 import re
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
@@ -23,6 +24,7 @@ _MAMMOGRAPHY = Code("71651007", "SCT", "Mammography")
 # which is the mammogram's own.
 _REPORT_STATUS = {Status.RESULT: "P", Status.CORRECTION: "C", Status.RETRACTION: "C"}
 _OBSERVATION_STATUS = {Status.RESULT: "P", Status.CORRECTION: "C", Status.RETRACTION: "W"}
+_LONGEST_LINE = 190  # some receivers hold every value to a string's 199 characters
 _ESCAPER = hl7.Message()
 
 
@@ -115,7 +117,7 @@ def _results(message: Message) -> Iterator[Segment]:
         ({2: "ST", 3: _coded(_DICOM_STUDY), 4: "1", 5: message.study_uid, 11: "O"}, ""),
         *((_observation(each) | {11: status}, each.note) for each in statement.observations),
         *(({2: "ST", 3: _coded(name), 4: scope, 5: why, 11: gone}, "") for name, scope in message.taken_back),
-        ({2: "TX", 3: _coded(DIAGNOSTIC_IMAGING_REPORT), 5: statement.text, 8: flag, 11: status}, ""),
+        ({2: "TX", 3: _coded(DIAGNOSTIC_IMAGING_REPORT), 5: _lines(statement.text), 8: flag, 11: status}, ""),
     ]
     for number, (fields, note) in enumerate(rows, 1):
         yield "OBX", {1: str(number), **fields}
@@ -134,12 +136,18 @@ def _observation(observation: Observation) -> dict[int, Field]:
         case date() as day:
             fields |= {2: "DT", 5: f"{day:%Y%m%d}"}
         case str() as text:
-            fields |= {2: "TX", 5: text}
+            fields |= {2: "TX", 5: _lines(text)}
     if observation.abnormal:
         fields[8] = "A"
     if observation.method:
         fields[17] = _coded(observation.method)
     return fields
+
+
+def _lines(text: str) -> list[Components]:
+    """Start a line, which is a repetition of the field, for each sentence."""
+    sentences = re.split(r"(?<=\.) (?=[A-Z])", text)
+    return [(line,) for each in sentences for line in textwrap.wrap(each, _LONGEST_LINE)]
 
 
 def _coded(code: Code) -> Components:

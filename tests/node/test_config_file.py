@@ -41,6 +41,13 @@ def test_one_title_may_call_from_several_hosts_and_a_secret_may_hold_a_dollar(tm
     assert config.web.token.get_secret_value() == "ab$CD"
 
 
+def test_an_hl7_receiver_and_a_fhir_server_need_only_a_url(tmp_path):
+    ris = '{ae_title: RIS, url: "mllp://127.0.0.1:2575", send: [hl7]}'
+    ehr = '{ae_title: EHR, url: "https://ehr.example/fhir", send: [fhir]}'
+    config = load(tmp_path, f"peers: [{ris}, {ehr}]")
+    assert {title: peer.message_kind for title, peer in config.destinations.items()} == {"RIS": "hl7", "EHR": "fhir"}
+
+
 def test_a_peer_overrides_only_what_it_names(tmp_path):
     config = load(
         tmp_path,
@@ -87,6 +94,26 @@ def test_a_peer_overrides_only_what_it_names(tmp_path):
         (
             "birads:\n  thresholds:\n" + "  - {device: A, model: 0123456789ab, upper: 0.3}\n" * 2,
             "line 4: birads.thresholds: this device and model are given twice",
+        ),
+        ("peers:\n- {ae_title: A, url: 'mllp://a', send: [hl7]}", "line 2: peers.url: write it as mllp://HOST:PORT"),
+        ("peers:\n- {ae_title: A, url: 'mllp://a:x', send: [hl7]}", "line 2: peers.url: write its port as a number"),
+        ("peers:\n- {ae_title: A, url: 'mllp://a:1', send: [seg]}", "line 2: peers: .*go together"),
+        ("peers:\n- {ae_title: A, host: a, port: 1, send: [hl7]}", "line 2: peers: .*go together"),
+        ("peers:\n- {ae_title: A, url: 'https://a', send: [fhir, seg]}", "line 2: peers: .*gets nothing else"),
+        ("peers:\n- {ae_title: A, url: 'https://a', send: [oru]}", "line 2: peers.send: .*choose from .*hl7, fhir"),
+        ("peers:\n- {ae_title: A, url: 'http://a', send: [fhir], authorization: x}", "line 2: peers: .*unencrypted"),
+        ("peers:\n- {ae_title: A, url: 'http://a', send: [seg], tls: true}", "line 2: peers: tls needs an https url"),
+        (
+            "peers:\n- {ae_title: A, url: 'https://a', send: [fhir], only: {bac: yes}}",
+            "line 2: peers.only.bac: .*'present'",
+        ),
+        (
+            "peers:\n- {ae_title: A, url: 'https://a', send: [fhir], only: {recall: false}}",
+            "line 2: peers.only: recall can only",
+        ),
+        (
+            "birads: {report: none}\npeers:\n- {ae_title: A, url: 'https://a', send: [fhir], only: {recall: true}}",
+            "line 3: peers.only: birads.report is none",
         ),
         ("just words", "line 1: the file: it should hold keys"),
     ],

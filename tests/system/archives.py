@@ -39,11 +39,12 @@ class Archive:
 
 
 class WebArchive(ThreadingHTTPServer):
-    """Gives every POST the same `answer`: a status, a content type and a body. With none, it hangs up."""
+    """Gives every request the same `answer`: a status, a content type and a body. With none, it hangs up."""
 
     def __init__(self, answer, tls=None):
         super().__init__((LOOPBACK, 0), _Handler)
         self.answer, self.url = answer, f"http{'s' if tls else ''}://{LOOPBACK}:{self.server_address[1]}/studies"
+        self.authorizations = []
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -55,10 +56,14 @@ class WebArchive(ThreadingHTTPServer):
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        self.rfile.read(int(self.headers["Content-Length"]))
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.server.authorizations.append(self.headers["Authorization"])
         if self.server.answer:
             code, kind, body = self.server.answer
             self.send_response(code)
             self.send_header("Content-Type", kind)
             self.end_headers()
             self.wfile.write(body.encode())
+
+    def do_GET(self):
+        self.do_POST()
