@@ -1,17 +1,18 @@
 PYTHON ?= python3
-# The version that the project is tested with. The package itself admits a range.
-TORCH ?= torch==2.13.0
 TEST_PROCESSES ?= 2
+# `make constraints` takes the newest release of every package but this one.
+TORCH ?= torch==2.13.0
 BIN := .venv/bin
 
-.PHONY: install run demo test lint benchmark
+.PHONY: install run demo test lint benchmark constraints
 
 install: .venv/installed
 
-.venv/installed: pyproject.toml
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet '$(TORCH)'
-	$(BIN)/pip install --quiet --editable '.[dev]'
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@
 
 run: install
@@ -33,3 +34,6 @@ lint: install
 benchmark: install
 	sh tests/system-programs.sh
 	$(BIN)/python -m benchmarks
+
+constraints: | $(BIN)/pip
+	$(BIN)/python deploy/write_constraints.py '$(TORCH)'

@@ -2,11 +2,15 @@
 
 import re
 import subprocess
+import tomllib
+from itertools import chain
 from pathlib import Path
 
 import pytest
 import typer
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from pynetdicom import ALL_TRANSFER_SYNTAXES, AllStoragePresentationContexts, build_context
 from pynetdicom.sop_class import _QR_CLASSES
 
@@ -84,6 +88,17 @@ def test_links_lead_somewhere(page):
     assert [
         link for link in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()) if not (page.parent / link).exists()
     ] == []
+
+
+def test_the_constraints_pin_every_dependency_within_its_range():
+    lines = (ROOT / "constraints.txt").read_text().splitlines()
+    pinned = dict(line.split("==") for line in lines if not line.startswith("#"))
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    for requirement in map(Requirement, chain(project["dependencies"], *project["optional-dependencies"].values())):
+        name = canonicalize_name(requirement.name)
+        if name != project["name"]:
+            assert name in pinned, "run `make constraints`"
+            assert pinned[name] in requirement.specifier, "run `make constraints`"
 
 
 def test_the_deployment_files(monkeypatch):
