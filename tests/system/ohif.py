@@ -46,6 +46,10 @@ _SHOWN = """() => {
     const onCanvas = (index) => viewport.worldToCanvas(image.imageData.indexToWorld([...index, 0]));
     return {id: viewport.getCurrentImageId(), corners: [[0, 0], [1000, 0], [0, 1000]].map(onCanvas)};
 }"""
+# OHIF chooses which report's marks to show without redrawing. Whether they appear then depends on whether something
+# else, such as the image or a thumbnail, happens to be drawn later. So the tests ask for the redraw themselves.
+_REDRAW_MARKS = """() => cornerstoneTools.utilities.triggerAnnotationRenderForViewportIds(
+    [services.viewportGridService.getActiveViewportId()])"""
 _DISPLAY_SET = """(uid) => services.displaySetService.getActiveDisplaySets()
     .find((each) => !each.madeInClient && each.instance?.SOPInstanceUID === uid).displaySetInstanceUID"""
 
@@ -66,7 +70,7 @@ class Viewer:
         session.route(lambda url: not url.startswith(f"{self._origin}/dicom-web/"), self._serve)
         session.add_init_script("localStorage.setItem('shownTours', '[\"basicViewerTour\"]')")
         self.page, self.errors = session.new_page(), []
-        self.page.set_default_timeout(40_000)
+        self.page.set_default_timeout(90_000)
         self.page.on("pageerror", lambda error: self.errors.append(str(error)))
         self.page.goto(f"{self._origin}/viewer?StudyInstanceUIDs={study_uid}")
         self.page.locator(_CANVAS).wait_for()
@@ -98,11 +102,18 @@ class Viewer:
     def captions(self):
         return " ".join(self.page.locator(".svg-layer tspan").all_text_contents())
 
+    def wait_for_caption(self, text):
+        def drawn():
+            self.page.evaluate(_REDRAW_MARKS)
+            return text in self.captions()
+
+        until(drawn, f"OHIF to write {text!r}", every=0.2)
+
     def open_image(self, sop_instance_uid):
         self.page.locator(f"#thumbnail-{self.page.evaluate(_DISPLAY_SET, sop_instance_uid)}").dblclick()
 
     def wait_for(self, sop_instance_uid, shape, select, hide="none"):
-        """Pixels of the screen over this image, on the image's own grid, once `select` finds some and they are still.
+        """Wait until the screen is still and `select` finds pixels on it, and return those on the image's own grid.
 
         `hide` is a selector of parts of the annotations to leave out.
         """
@@ -113,13 +124,14 @@ class Viewer:
             before, last = last, self._screen(sop_instance_uid, shape, hide)
             return last is not None and np.array_equal(before, last) and select(last).any()
 
-        until(settled, "OHIF to draw", seconds=40, every=0.2)
+        until(settled, "OHIF to draw", every=0.2)
         return select(last)
 
     def _screen(self, sop_instance_uid, shape, hide):
         shown = self.page.evaluate(_SHOWN)
         if not shown or f"/{sop_instance_uid}/" not in shown["id"]:
             return None
+        self.page.evaluate(_REDRAW_MARKS)
         box = self.page.locator(_CANVAS).bounding_box()
         png = self.page.screenshot(clip=box, style=f".svg-layer :is({hide}) {{visibility: hidden}}")
         pixels = cv2.imdecode(np.frombuffer(png, np.uint8), cv2.IMREAD_COLOR)[..., ::-1]

@@ -2,7 +2,6 @@
 
 import re
 import shutil
-from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -10,7 +9,6 @@ from types import SimpleNamespace
 import cv2
 import numpy as np
 import pytest
-from playwright.sync_api import TimeoutError as PlaywrightTimeoutError
 from pydicom import dcmread
 from pydicom.uid import RLELossless
 
@@ -148,33 +146,24 @@ def test_ohif_draws_a_recall_and_a_failure_on_images_with_a_frame_of_reference(
     left, _, _, right = context.findings.used
     masks = context.analysis.masks
 
-    def look():
-        with ohif.Viewer(chromium, archive, context.findings.study_instance_uid) as viewer:
-            uid, mask = left.sop_instance_uid, masks[left.sop_instance_uid]
-            viewer.open("Measurements FAILED")
-            # OHIF does not always draw a failed report's frame, so its badge shows that the report is open.
-            viewer.page.locator("[data-cy^=ModalityLoadBadge] :text-matches('SR')").wait_for()
-            assert viewer.wait_for(uid, mask.shape, lambda screen: screen.min(axis=-1) > 30).mean() > 0.2
+    with ohif.Viewer(chromium, archive, context.findings.study_instance_uid) as viewer:
+        uid, mask = left.sop_instance_uid, masks[left.sop_instance_uid]
+        viewer.open("Measurements FAILED")
+        viewer.wait_for(uid, mask.shape, coloured)  # This is the frame around the image.
+        assert viewer.wait_for(uid, mask.shape, lambda screen: screen.min(axis=-1) > 30).mean() > 0.2
 
-            viewer.open("Measurements rev 1")
-            viewer.page.get_by_text("Suspicion: 16.00").wait_for()
-            assert f"Area of Vascular Calcification: {left.bac_area_mm2:.2f} mm2" in viewer.captions()
-            rows, columns = np.nonzero(viewer.wait_for(uid, mask.shape, coloured, hide=":not(ellipse, g)"))
-            distances = np.hypot(columns - REGION["column"], rows - REGION["row"])
-            radius_mm = np.percentile(distances, [5, 95]) * context.header(uid).spacing_mm[0]
-            assert radius_mm == pytest.approx([REGION["radius_mm"]] * 2, abs=0.5)
+        viewer.open("Measurements rev 1")
+        viewer.wait_for_caption("Suspicion: 16.00")
+        assert f"Area of Vascular Calcification: {left.bac_area_mm2:.2f} mm2" in viewer.captions()
+        rows, columns = np.nonzero(viewer.wait_for(uid, mask.shape, coloured, hide=":not(ellipse, g)"))
+        distances = np.hypot(columns - REGION["column"], rows - REGION["row"])
+        radius_mm = np.percentile(distances, [5, 95]) * context.header(uid).spacing_mm[0]
+        assert radius_mm == pytest.approx([REGION["radius_mm"]] * 2, abs=0.5)
 
-            viewer.accept()
-            viewer.open_image(uid)
-            viewer.page.get_by_text("Recall: suspicion 16 of 100, above the recall threshold of 13").first.wait_for()
-            assert_outlines_are_drawn(viewer, right, masks[right.sop_instance_uid])
-            for image in (left, right):
-                assert_seg_is_drawn(viewer, image, masks[image.sop_instance_uid])
-        assert viewer.errors == []
-
-    # OHIF now and then stalls on this study, and a new page cures that. A wrong drawing is never tried again.
-    for _ in range(4):
-        with suppress(TimeoutError, PlaywrightTimeoutError):
-            look()
-            return
-    look()
+        viewer.accept()
+        viewer.open_image(uid)
+        viewer.wait_for_caption("Recall: suspicion 16 of 100, above the recall threshold of 13")
+        assert_outlines_are_drawn(viewer, right, masks[right.sop_instance_uid])
+        for image in (left, right):
+            assert_seg_is_drawn(viewer, image, masks[image.sop_instance_uid])
+    assert viewer.errors == []
