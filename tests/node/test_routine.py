@@ -12,4 +12,5 @@ def test_a_routine_with_no_period_runs_once_and_then_for_each_nudge():
         routine.nudge()
     assert rounds.acquire(timeout=30)
     routine.stop()
-    assert (routine.is_alive(), rounds.acquire(blocking=False)) == (False, False)
+    assert not routine.is_alive()
+    assert not rounds.acquire(blocking=False)

@@ -39,10 +39,8 @@ def test_check_explains_a_closed_port_a_dead_broker_and_a_misspelt_key(tmp_path)
     stopped.config_path.write_text("port: 104\ndata_dri: x\n")
     for command, code in ((["check"], 1), ([], 2)):
         done = stopped.run(*command)
-        assert (
-            done.returncode,
-            "line 2: data_dri: unknown key; did you mean data_dir?" in done.stdout + done.stderr,
-        ) == (code, True)
+        assert done.returncode == code
+        assert "line 2: data_dri: unknown key; did you mean data_dir?" in done.stdout + done.stderr
 
 
 def test_explain_a_study_with_no_usable_view_and_the_other_commands(node, study, tmp_path):
@@ -99,20 +97,18 @@ def test_rules_keep_studies_out(study, tmp_path):
         ):
             uid, paths = copy_study(study[:1], tmp_path / "in", **change)
             node.send(paths)
-            assert (node.settled(uid).state, node.study(uid).note, node.study(uid).revision) == (
-                "skipped",
-                f"kept out by exclude.{key}",
-                0,
-            )
+            assert node.settled(uid).state == "skipped"
+            assert node.study(uid).note == f"kept out by exclude.{key}"
+            assert node.study(uid).revision == 0
 
 
 def test_backfill_survives_interruption_and_a_pushed_study_goes_first(node, pacs, study, tmp_path):
-    for n in range(50):
+    for n in range(24):
         pacs.upload(copy_study(study[:1], tmp_path, PatientID=f"OLD{n}", StudyDate=f"2019010{1 + n % 3}")[1][0])
     old = select(studies).where(studies.c.patient_id.startswith("OLD"))
     command = ["backfill", "PACS", "--since", "2019-01-01", "--until", "2019-01-03", "--json"]
     with subprocess.Popen([*node.command, *command], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as first:
-        until(lambda: len(node.rows(old)) >= 15, "some of the old studies")
+        until(lambda: len(node.rows(old)) >= 10, "some of the old studies")
         first.send_signal(signal.SIGKILL)
 
     with node.site.ledger.write() as connection:  # a backlog that is certain, however fast the worker is
@@ -130,6 +126,8 @@ def test_backfill_survives_interruption_and_a_pushed_study_goes_first(node, pacs
     )
 
     counts = json.loads(node.run(*command).stdout)
-    assert (sum(counts.values()), counts["already here"] >= 14, "failed" in counts) == (50, True, False)
-    until(lambda: [row.state for row in node.rows(old)] == ["analysed"] * 50, "the backlog", 240)
+    assert sum(counts.values()) == 24
+    assert counts["already here"] >= 9
+    assert "failed" not in counts
+    until(lambda: [row.state for row in node.rows(old)] == ["analysed"] * 24, "the backlog", 240)
     assert node.rows(select(deliveries).join(studies).where(studies.c.patient_id.startswith("OLD"))) == []

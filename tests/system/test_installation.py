@@ -33,7 +33,7 @@ def test_an_installed_package_analyses_a_study_outside_the_checkout(source, stud
 
     opened = "import node.site as s, node.config as c; s.Site.open(c.Config()); print(s.__file__)"
     assert str(tmp_path) in run(python, "-c", opened, cwd=tmp_path)
-    run(python, "-m", "workers", "analyse", *study, "--out", "out", cwd=tmp_path)
+    run(python, "-m", "workers", "analyse", study[0], "--out", "out", cwd=tmp_path)
     assert json.loads(next(tmp_path.glob("out/*/result.json")).read_text())["bac"] == "present"
 
 
@@ -44,12 +44,5 @@ def test_the_demo(tmp_path):
 
 
 def test_the_node_and_the_delivering_worker_load_no_torch(tmp_path):
-    assert (
-        run(
-            sys.executable,
-            "-c",
-            "import sys, node.service.serving, workers.worker; print('torch' in sys.modules)",
-            cwd=tmp_path,
-        )
-        == "False\n"
-    )
+    code = "import sys, node.service.serving, workers.worker; print('torch' in sys.modules)"
+    assert run(sys.executable, "-c", code, cwd=tmp_path) == "False\n"

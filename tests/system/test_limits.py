@@ -98,17 +98,16 @@ def test_objects_are_stored_byte_for_byte_however_they_are_cut_up(receiver, seed
     for row in receiver.rows(query):
         stored, content = receiver.site.store.path(row.path).read_bytes(), sent[row.sop_instance_uid]
         assert stored[144 + int.from_bytes(stored[140:144], "little") :] == content
-        assert (row.size, row.digest) == (len(stored), hashlib.sha256(content).hexdigest())
+        assert row.size == len(stored)
+        assert row.digest == hashlib.sha256(content).hexdigest()
 
 
 def test_a_full_disk_answers_a700_before_it_is_full(tmp_path):
     with Node(tmp_path, workers={"local": False}, limits={"min_free_mb": 10**9}) as node:
         answer = store(node, image())
-        assert (answer.Status, answer.ErrorComment, node.rows(select(objects))) == (
-            0xA700,
-            "the node's disk is nearly full",
-            [],
-        )
+        assert answer.Status == 0xA700
+        assert answer.ErrorComment == "the node's disk is nearly full"
+        assert node.rows(select(objects)) == []
 
 
 def test_uids_are_never_paths_and_private_classes_are_taken(receiver):
@@ -164,7 +163,8 @@ def test_a_study_stays_open_in_mid_transfer_and_a_broken_transfer_leaves_nothing
         lambda: time.time() > first_hold + 0.5 or receiver.study(study_uid).state != "receiving",
         "the first hold to pass",
     )
-    assert (receiver.study(study_uid).state, len(incoming(receiver))) == ("receiving", 1)
+    assert receiver.study(study_uid).state == "receiving"
+    assert len(incoming(receiver)) == 1
     association.abort()
     until(lambda: receiver.study(study_uid).state == "queued" and not incoming(receiver), "the study to complete")
     assert len(receiver.rows(select(objects).where(objects.c.study_id == receiver.study(study_uid).id))) == 1
@@ -190,4 +190,5 @@ def test_a_long_find_can_be_cancelled(receiver):
             association.send_c_cancel(5, association.accepted_contexts[0].context_id)
         statuses[status.Status] += 1
     association.release()
-    assert (statuses[0xFE00], statuses[0xFF00] < 1500) == (1, True)
+    assert statuses[0xFE00] == 1
+    assert statuses[0xFF00] < 1500

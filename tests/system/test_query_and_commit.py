@@ -82,14 +82,13 @@ def test_findscu_at_every_level(world, tmp_path):
     _, (patient,) = ask(
         world, "findscu", tmp_path / "p", "-X", "-P", QueryRetrieveLevel="PATIENT", PatientName="m?ller*", PatientID=""
     )
-    assert (patient.PatientName, patient.PatientID) == ("Müller^Zoë", "Q1")
+    assert patient.PatientName == "Müller^Zoë"
+    assert patient.PatientID == "Q1"
     keys = {"StudyDate": "20200101-", "ModalitiesInStudy": "", "NumberOfStudyRelatedInstances": "", "PatientWeight": ""}
     said, (found,) = ask(world, "findscu", tmp_path / "s", "-X", "-S", QueryRetrieveLevel="STUDY", **keys)
-    assert (found.StudyInstanceUID, set(found.ModalitiesInStudy), found.NumberOfStudyRelatedInstances) == (
-        world.uid,
-        set(ALL),
-        8,
-    )
+    assert found.StudyInstanceUID == world.uid
+    assert set(found.ModalitiesInStudy) == set(ALL)
+    assert found.NumberOfStudyRelatedInstances == 8
     assert "UnsupportedOptionalKeys" in said
     _, series = ask(
         world,
@@ -133,7 +132,8 @@ def test_movescu_moves_to_listed_peers_only(world, tmp_path):
     said, got = ask(
         world, "movescu", tmp_path / "b", "-P", "-aem", "ELSEWHERE", "+P", world.viewer["port"], check=False, **keys
     )
-    assert ("MoveDestinationUnknown" in said, got) == (True, [])
+    assert "MoveDestinationUnknown" in said
+    assert got == []
 
 
 def test_orthanc_queries_and_retrieves(world, tmp_path):
@@ -156,7 +156,8 @@ def test_orthanc_queries_and_retrieves(world, tmp_path):
 @pytest.mark.parametrize("calling", ["STRANGER", "MODALITY"])
 def test_peers_without_query_get_nothing(world, tmp_path, calling):
     said, got = ask(world, "findscu", tmp_path, "-X", "-S", calling=calling, check=False, QueryRetrieveLevel="STUDY")
-    assert (got, "Rejected" in said or "No Acceptable" in said) == ([], True)
+    assert got == []
+    assert "Rejected" in said or "No Acceptable" in said
 
 
 def test_a_peer_that_may_only_query_cannot_store(world):

@@ -36,6 +36,7 @@ def write_with_the_release(release, node, study, folder):
         return subprocess.run([*node.command, *arguments], cwd=release, capture_output=True, check=True).stdout
 
     def settled():
+        """Each look starts a process, which takes time from the workers. So looks are far apart."""
         listed = json.loads(old("studies", "--json"))
         return all(each["state"] in ("analysed", "held") and each["delivery"] == "retrying" for each in listed)
 
@@ -55,14 +56,14 @@ def write_with_the_release(release, node, study, folder):
         node.send(
             [*first.values(), edited(second["mixed"], folder / "a.dcm", PatientName="B^B", PatientBirthDate="19700101")]
         )
-        until(settled, "the first revisions", 300, every=0.5)
+        until(settled, "the first revisions", 300, every=3)
         node.send(
             [
                 edited(first["corrected"], folder / "a.dcm", PatientID="RIGHT"),
                 edited(second["stray"], folder / "b.dcm", PatientID="OTHER"),
             ]
         )
-        until(settled, "the correction", 300, every=0.5)
+        until(settled, "the correction", 300, every=3)
         old("withdraw", "withdrawn")
     everything = (
         "import sys, pydantic_core; from pathlib import Path; from node.site import Site; from node.admin import study"

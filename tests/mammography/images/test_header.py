@@ -53,7 +53,8 @@ def test_laterality(attributes, side, reason):
 )
 def test_view(attributes, view):
     found = header(**attributes)
-    assert (found.view, found.reason is None) == (view, view in ("CC", "MLO"))
+    assert found.view == view
+    assert (found.reason is None) == (view in ("CC", "MLO"))
 
 
 @pytest.mark.parametrize(
@@ -95,7 +96,9 @@ def test_what_is_not_analysed_says_why(attributes, reason):
 )
 def test_ordinary_images_are_not_mistaken(attributes):
     found = header(**attributes)
-    assert (found.reason, found.kind, found.diagnostic) == (None, Kind.PROCESSED, False)
+    assert found.reason is None
+    assert found.kind == Kind.PROCESSED
+    assert not found.diagnostic
 
 
 @pytest.mark.parametrize(
@@ -109,7 +112,8 @@ def test_ordinary_images_are_not_mistaken(attributes):
 )
 def test_synthetic_2d_is_usable(attributes):
     found = header(**attributes)
-    assert (found.kind, found.reason) == (Kind.SYNTHETIC, None)
+    assert found.kind == Kind.SYNTHETIC
+    assert found.reason is None
 
 
 @pytest.mark.parametrize(
@@ -131,7 +135,8 @@ def test_spacing_is_at_the_breast(attributes, spacing):
 @pytest.mark.parametrize("spacing", [ABSENT, [0, 0], [1, 1], [0.1]])
 def test_spacing_is_never_defaulted(spacing):
     found = header(ImagerPixelSpacing=spacing)
-    assert (found.spacing_mm, found.defective) == (None, True)
+    assert found.spacing_mm is None
+    assert found.defective
     assert "pixel spacing" in found.reason
 
 
@@ -139,9 +144,13 @@ def test_the_real_ge_headers(data):
     raw, processed = (
         read_header(data / "dicom" / name) for name in ("ge-headers/for-processing.dcm", "ge-essential/R-MLO.dcm")
     )
-    assert (raw.kind, raw.technique.target, raw.technique.grid) == (Kind.RAW, "MOLYBDENUM", False)
+    assert raw.kind == Kind.RAW
+    assert raw.technique.target == "MOLYBDENUM"
+    assert not raw.technique.grid
     assert raw.spacing_mm + processed.spacing_mm == pytest.approx([0.09409] * 4, abs=1e-5)
-    assert (processed.label, processed.identity.birth_date, processed.locations_preserved) == ("R-MLO", "", True)
+    assert processed.label == "R-MLO"
+    assert processed.identity.birth_date == ""
+    assert processed.locations_preserved
 
 
 @pytest.mark.parametrize(
@@ -162,12 +171,10 @@ def test_identity_is_normalised_and_never_printed():
     identity = header(
         PatientSex="U", StudyTime="10:10:10", PatientBirthDate="00000000", StudyDate="2020.01.02"
     ).identity
-    assert (identity.sex, identity.study_time, identity.birth_date, identity.study_date) == (
-        "",
-        "101010",
-        "",
-        "20200102",
-    )
+    assert identity.sex == ""
+    assert identity.study_time == "101010"
+    assert identity.birth_date == ""
+    assert identity.study_date == "20200102"
     assert "TEST" not in f"{identity} {header()!r}"
 
 

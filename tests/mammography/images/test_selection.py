@@ -51,13 +51,15 @@ def test_a_pair_is_one_view_under_its_processed_image():
     raw = header("L", "CC", Kind.RAW, ContentTime="090300")
     for processed in (header(), header(SourceImageSequence=ABSENT, ContentTime="090300")):
         best = candidates([raw, processed])["L", "CC"][0]
-        assert (best.image, best.raw) == (processed, raw)
+        assert best.image == processed
+        assert best.raw == raw
 
 
 def test_a_repeat_does_not_take_the_raw_image_of_another_exposure():
     repeat = header(SOPInstanceUID="1.9", ContentTime="120000", SourceImageSequence=ABSENT)
     best = candidates([header("L", "CC", Kind.RAW), header(), repeat])["L", "CC"][0]
-    assert (best.image, best.raw) == (repeat, None)
+    assert best.image == repeat
+    assert best.raw is None
 
 
 def test_standard_views():

@@ -168,7 +168,8 @@ def test_a_gpu_is_used_where_onnx_runtime_has_one(monkeypatch):
         "onnxruntime.get_available_providers", lambda: ["CUDAExecutionProvider", "CPUExecutionProvider"]
     )
     name, options = providers(Runtime(torch.device("cuda:1"), torch.float16))[0]
-    assert (name, options["device_id"]) == ("CUDAExecutionProvider", 1)
+    assert name == "CUDAExecutionProvider"
+    assert options["device_id"] == 1
     assert providers(CPU) == ["CPUExecutionProvider"]
 
 

@@ -48,7 +48,9 @@ def test_a_class_with_no_thresholds_gives_scores_alone_through_a_node(our_class,
     (findings,) = served(tmp_path, our_class, study)
     birads = findings.breasts["L"].birads
     assert birads.probabilities[0] > 0
-    assert (birads.category, birads.threshold, birads.reason) == (None, None, NO_THRESHOLDS)
+    assert birads.category is None
+    assert birads.threshold is None
+    assert birads.reason == NO_THRESHOLDS
     assert findings.recall is None
     assert findings.model("birads").name == "ours"
 
