@@ -3,10 +3,12 @@
 import logging
 import math
 import os
+import threading
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -31,13 +33,17 @@ from models.density.model import DensityModel
 from models.density.task import DensityTask
 from models.preparation.breast import PIXEL_MM, Breast
 from models.preparation.files import prepare
-from models.runtime import Runtime, is_machine_fault
+from models.runtime import Runtime, is_machine_fault, release_gpu_memory
 from models.task import Study, Task
 
-VIEWS_AT_ONCE = min(4, len(os.sched_getaffinity(0)))
 SIDE_BY_SIDE_PIXELS = 30_000_000  # Four larger views at once would take several gigabytes.
 
 log = logging.getLogger("mammonode")
+
+
+def views_at_once(runtime: Runtime) -> int:
+    """A view takes one core. A GPU is kept busy only if the views of several studies are being prepared for it."""
+    return min(16 if runtime.device.type == "cuda" else 4, len(os.sched_getaffinity(0)))
 
 
 @dataclass
@@ -72,7 +78,7 @@ class _ReadView:
 class Pipeline:
     tasks: Sequence[Task[Any]]
     runtime: Runtime
-    _pool: ThreadPoolExecutor = field(default_factory=lambda: ThreadPoolExecutor(VIEWS_AT_ONCE))
+    _taking_turns: threading.Lock = field(default_factory=threading.Lock)
 
     @classmethod
     def load(
@@ -96,6 +102,15 @@ class Pipeline:
     @property
     def models(self) -> list[Model]:
         return [task.identity for task in self.tasks]
+
+    @property
+    def studies_at_once(self) -> int:
+        """With a GPU there is one for every four cores, and one more, whose reports are being built."""
+        return math.ceil(views_at_once(self.runtime) / 4) + 1 if self.runtime.device.type == "cuda" else 1
+
+    @cached_property
+    def _pool(self) -> ThreadPoolExecutor:
+        return ThreadPoolExecutor(views_at_once(self.runtime))
 
     def task(self, name: TaskName) -> Any:
         return next(task for task in self.tasks if task.identity.task == name)
@@ -139,12 +154,13 @@ class Pipeline:
         pixels = (math.prod(choice.image.shape) for choices in ranked.values() for choice in choices)
         found = None
         if max(pixels, default=0) <= SIDE_BY_SIDE_PIXELS:
-            try:
+            with suppress(torch.OutOfMemoryError):
                 found = self._read_side_by_side(ranked, progress)
-            except torch.OutOfMemoryError:  # Smaller windows did not help, so the views take turns.
-                torch.cuda.empty_cache()
+            if found is None:  # Smaller windows did not help, so the views take turns.
+                release_gpu_memory()
         if found is None:
-            found = {position: self._read_best(choices, progress) for position, choices in ranked.items()}
+            with self._taking_turns:
+                found = {position: self._read_best(choices, progress) for position, choices in ranked.items()}
         return {position: view for position in ranked if (view := found[position])}
 
     def _read_side_by_side(

@@ -9,6 +9,8 @@ from monai.inferers.utils import sliding_window_inference
 from torch import Tensor
 from torch.nn import functional
 
+from models.runtime import release_gpu_memory
+
 WINDOW_ROWS = 768
 OVERLAP_ROWS = 96
 COLUMN_STEP = 64  # few distinct shapes, as each new one makes the back end plan its kernels again
@@ -21,10 +23,11 @@ def _up_to(value: float, multiple: int) -> int:
 
 @torch.inference_mode()
 def slide(network: Callable[[Tensor], Tensor], contrast: Tensor) -> Tensor:
+    """Return a logit for each pixel. If the GPU runs out of memory, the windows are halved, twice at most."""
     for window_rows in (WINDOW_ROWS, WINDOW_ROWS // 2):
         with contextlib.suppress(torch.OutOfMemoryError):
             return _slide(network, contrast, window_rows)
-        torch.cuda.empty_cache()
+        release_gpu_memory()
     return _slide(network, contrast, WINDOW_ROWS // 4)
 
 

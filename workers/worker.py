@@ -22,36 +22,41 @@ from node.routine import Routine
 from node.site import Site
 
 LOOK_SECONDS = 2.0
-UNWOKEN_SECONDS = 8.0
+NO_WAKE_SECONDS = 8.0
+OVERLAP_SECONDS = 0.1
 
 
 class Worker:
     def __init__(self, site: Site, queues: Sequence[Queue]) -> None:
         self._site, self._queues = site, queues
         self._analysts: list[Analyst] = []
+        self._overlapping: list[Routine] = []
         if Queue.ANALYSE in queues:
-            from workers.loading import load_pipeline  # a worker that only delivers needs no torch
-            from workers.self_test import self_test
+            from workers.loading import load_with_self_test  # A worker that only delivers needs no torch.
 
-            pipeline, saliency = load_pipeline(site.config), site.config.birads.saliency
+            pipeline, self_test = load_with_self_test(site.config)
+            saliency = site.config.birads.saliency
             self._heartbeat = Heartbeat(site, queues, str(pipeline.runtime), pipeline.models)
-            self._analysts.append(
-                Analyst(
-                    site,
-                    self._heartbeat,
-                    lambda files, watch: pipeline.analyse(files, with_saliency=saliency, watch=watch),
-                    partial(self_test, pipeline),
-                )
+            analyst = Analyst(
+                site,
+                self._heartbeat,
+                lambda files, watch: pipeline.analyse(files, with_saliency=saliency, watch=watch),
+                self_test,
             )
+            self._analysts.append(analyst)
+            self._overlapping = [
+                Routine("Analysing another study", partial(self._overlap, analyst), OVERLAP_SECONDS)
+                for _ in range(pipeline.studies_at_once - 1)
+            ]
         else:
             self._heartbeat = Heartbeat(site, queues)
         self._courier = Courier(site, self._heartbeat)
         # The node would wake a deliverer too, but only at its next look at the ledger.
         if Queue.DELIVER in queues:
             self._analysts.append(Analyst(site, self._heartbeat))
-            self._passing_on = Routine("Looking for deliveries", self._courier.dispatch, LOOK_SECONDS)
+            self._deliveries = Routine("Looking for deliveries", self._courier.dispatch, LOOK_SECONDS)
         else:
-            self._passing_on = Routine("Waking a deliverer", partial(Waker(site).wake, Queue.DELIVER), None)
+            self._deliveries = Routine("Waking a deliverer", partial(Waker(site).wake, Queue.DELIVER), None)
         self._working = threading.Lock()
         self._idle_since = time.monotonic()
         self._stopping = False
@@ -60,7 +65,7 @@ class Worker:
         def woken() -> None:
             self._heartbeat.answered()
             if Queue.DELIVER in self._queues:
-                self._passing_on.nudge()
+                self._deliveries.nudge()
             self._drain()
 
         app = celery_app(self._site)
@@ -69,7 +74,8 @@ class Worker:
         routines = [
             Routine("The heartbeat", self._heartbeat.beat, HEARTBEAT_SECONDS),
             Routine("Looking for work", self._look, LOOK_SECONDS),
-            self._passing_on,
+            self._deliveries,
+            *self._overlapping,
         ]
         for routine in routines:
             routine.start()
@@ -90,7 +96,7 @@ class Worker:
                 roster.leave(connection, self._heartbeat.name)
 
     def _keep_logging(self, **_: object) -> None:
-        """With a receiver for this signal, Celery leaves logging as it is."""
+        """Do nothing. Because this signal has a receiver, Celery leaves logging as it is."""
 
     def _stop(self, **_: object) -> None:
         self._stopping = True
@@ -100,17 +106,22 @@ class Worker:
             try:
                 while sum(not self._stopping and analyst.work() for analyst in self._analysts):
                     self._heartbeat.answered()
-                    self._passing_on.nudge()
+                    self._deliveries.nudge()
             except LedgerAccessError as error:  # the lease runs out, and the job is queued again
                 log.error("The ledger did not answer: %s", describe(error))
             self._idle_since = time.monotonic()
 
+    def _overlap(self, analyst: Analyst) -> None:
+        """Take further studies while the worker is busy, so that a GPU does not wait for decoding and reports."""
+        while self._working.locked() and not self._stopping and analyst.work():
+            self._deliveries.nudge()
+
     def _look(self) -> None:
-        """So that a broker that is down, or a connection to it that has silently died, only delays work."""
-        if self._working.locked() or time.monotonic() - self._idle_since < UNWOKEN_SECONDS:
+        """Look in the ledger, so that a broker that is down or silently disconnected only delays work."""
+        if self._working.locked() or time.monotonic() - self._idle_since < NO_WAKE_SECONDS:
             return
         with self._site.ledger.read() as connection:
             due = [each for queue in self._queues for each in roster.due_since(connection, queue)]
-        if due and time.time() - min(due) > UNWOKEN_SECONDS:
+        if due and time.time() - min(due) > NO_WAKE_SECONDS:
             log.warning("Work waited with no wake from the broker, so worker %s takes it unasked", self._heartbeat.name)
             self._drain()

@@ -1,3 +1,5 @@
+"""A BAC model: a network, its card, and the settings that turn its logits into arteries."""
+
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -6,11 +8,12 @@ from torch import nn
 
 from mammography.arrays import Array, Image, Mask
 from models.bac.doubt import undoubted
-from models.bac.networks import ARCHITECTURES
+from models.bac.networks import ARCHITECTURES, VesselNet
 from models.bac.vessels import Vessel, convincing, trace
 from models.cards import SHIPPED, Card, load_network, read_card
+from models.int8.network import quantise
 from models.preparation.view import View
-from models.runtime import Runtime, checked
+from models.runtime import REFERENCE, Runtime, checked
 from models.windows import slide
 
 
@@ -35,16 +38,19 @@ class BacModel:
     settings: BacSettings
     network: nn.Module
     runtime: Runtime
+    quantised: nn.Module | None = None  # runs in place of the network
 
     @classmethod
     def load(cls, folder: Path | None, runtime: Runtime) -> "BacModel":
         folder = folder or SHIPPED / "bac"
         card = read_card(folder, "bac")
-        return cls(
-            card, BacSettings(**card.settings), runtime.freeze(load_network(folder, card, ARCHITECTURES)), runtime
-        )
+        network = load_network(folder, card, ARCHITECTURES)
+        quantised = quantise(network) if runtime.int8 and isinstance(network, VesselNet) else None
+        return cls(card, BacSettings(**card.settings), runtime.freeze(network), runtime, quantised)
 
     def logits(self, contrast: Image) -> Array:
+        if self.quantised:
+            return logits_of(self.quantised, REFERENCE, contrast)
         return logits_of(self.network, self.runtime, contrast)
 
     def vessels(self, logits: Array, tissue: Mask, shift: float = 0.0) -> list[Vessel]:

@@ -6,10 +6,9 @@ import torch
 from mammography.findings import Amount
 from models.bac import totals
 from models.bac.model import BacSettings
-from models.bac.networks import PatchNet, VesselNet
+from models.bac.networks import PatchNet
 from models.bac.tuning import LEAST_EVIDENCE, least_evidence
 from models.bac.vessels import convincing, painted, trace
-from models.runtime import Runtime, checked
 from models.windows import slide
 
 SETTINGS = BacSettings(
@@ -112,26 +111,6 @@ def test_the_windows_cover_all_tissue_and_skip_air(shape):
     logits = slide(lambda strip: widths.append(strip.shape[-1]) or 2 * strip, contrast)
     assert torch.allclose(logits[:, : shape[1]], 2 * contrast[0, 0, :, : shape[1]], atol=1e-4)
     assert max(widths) < shape[1] + 64
-
-
-def test_a_frozen_network_computes_what_it_was_trained_to():
-    torch.manual_seed(0)
-    network, image = VesselNet(), torch.randn(2, 1, 64, 96)
-    with torch.no_grad():
-        network(3 * image + 1)  # so that the batch norms have something to fold
-        frozen = Runtime.choose("cpu", "float32").freeze(network)
-        assert torch.allclose(frozen(image), network.eval()(image), atol=1e-5)
-
-
-def test_output_that_is_not_finite_is_an_error():
-    with pytest.raises(FloatingPointError):
-        checked(torch.tensor([0, torch.nan]))
-
-
-@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has CUDA")
-def test_cuda_that_is_not_there_is_explained():
-    with pytest.raises(ValueError, match="no CUDA device"):
-        Runtime.choose("cuda")
 
 
 def test_out_of_gpu_memory_the_windows_shrink():

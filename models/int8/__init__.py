@@ -1,0 +1,10 @@
+"""Run the networks that read the full resolution in 8-bit integers, with ONNX Runtime on the CPU.
+
+The integer network is made from the float weights each time that they are loaded. So there is no file to go stale, and
+a retrained model is treated as the shipped one is.
+"""
+
+import os
+
+# Unless this is set before it is imported, ONNX Runtime sends usage reports to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
