@@ -19,7 +19,9 @@ from torch.utils.data import DataLoader, Dataset
 from mammography.arrays import Array
 from models.runtime import Runtime
 
-Sampler = Callable[[Generator], Sequence[Array]]  # one example: the network's inputs, then its targets
+# It draws one example: the network's inputs, then its targets. With a GPU it runs in other processes, which cannot use
+# CUDA and from Python 3.14 get it pickled. So it must be no closure, and must hold no network.
+Sampler = Callable[[Generator], Sequence[Array]]
 Loss = Callable[[nn.Module, Sequence[Tensor]], Tensor]
 
 VALIDATION_BATCHES = 12
@@ -71,7 +73,8 @@ def fit(
     held_out = _Batches(validation, [_VALIDATION_STREAM], schedule.batch_size)
     # float16 would need loss scaling; the cards that lack bfloat16 train in float32.
     mixed = runtime.dtype == torch.bfloat16
-    feeders = min(12, len(os.sched_getaffinity(0)) - 1) if runtime.device.type == "cuda" else 0
+    # On a CPU the network needs every core, so the batches are made in this process.
+    loaders = min(12, len(os.sched_getaffinity(0)) - 1) if runtime.device.type == "cuda" else 0
 
     def loss_on(batch: list[Tensor]) -> Tensor:
         with torch.autocast(runtime.device.type, torch.bfloat16, enabled=mixed):
@@ -86,7 +89,7 @@ def fit(
             torch.manual_seed(schedule.seed + start)
             network.train()
             total = 0.0
-            for step, batch in zip(steps, DataLoader(batches, None, sampler=steps, num_workers=feeders), strict=True):
+            for step, batch in zip(steps, DataLoader(batches, None, sampler=steps, num_workers=loaders), strict=True):
                 optimiser.param_groups[0]["lr"] = schedule.rate_at(step)
                 optimiser.zero_grad()
                 value = loss_on(batch)

@@ -1,4 +1,4 @@
-"""Train a BAC network, then set its thresholds on the validation patients."""
+"""Train a BAC network on patches of real tissue with simulated findings."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -18,12 +18,9 @@ from models.runtime import Runtime
 from models.training import Sampler, Schedule, fit
 
 
-def _sampler(scenes: Scenes) -> Sampler:
-    def sample(rng: Generator) -> Sequence[Array]:
-        contrast, truth = scenes.draw(rng, arteries=0.53, suspicious=0.22, benign=0.25)
-        return contrast, truth.bac, truth.suspicious
-
-    return sample
+def _sample(scenes: Scenes, rng: Generator) -> Sequence[Array]:
+    contrast, truth = scenes.draw(rng, arteries=0.53, suspicious=0.22, benign=0.25)
+    return contrast, truth.bac, truth.suspicious
 
 
 def train_network(
@@ -36,10 +33,10 @@ def train_network(
 ) -> None:
     def with_hard_negatives(rng: Generator) -> Sampler:
         hard = mine(partial(logits_of, runtime.freeze(network), runtime), training, rng)
-        return _sampler(Scenes(training, hard))
+        return partial(_sample, Scenes(training, hard))
 
-    held_out = _sampler(Scenes(validation))
+    held_out = partial(_sample, Scenes(validation))
     if isinstance(network, PatchNet):  # the paper mines nothing
-        fit(network, patch_loss, lambda _: _sampler(Scenes(training)), held_out, schedule, runtime, folder)
+        fit(network, patch_loss, lambda _: partial(_sample, Scenes(training)), held_out, schedule, runtime, folder)
     else:
         fit(network, segmentation_loss, with_hard_negatives, held_out, schedule, runtime, folder)

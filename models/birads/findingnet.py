@@ -11,7 +11,7 @@ from mammography.arrays import Image
 from mammography.findings import RegionKind
 from models.birads.classifier import Attention, Encoding
 from models.birads.detectors import STRIDE, CalcificationNet, MassNet, smoothed
-from models.birads.looks import LOOKS, look
+from models.birads.normalisations import NORMALISATIONS, normalised
 from models.birads.two_view import TwoViewNet
 from models.preparation.breast import PIXEL_MM
 from models.preparation.coarse import COARSE_MM
@@ -46,12 +46,14 @@ class FindingNet(TwoViewNet):
 
     def __init__(self) -> None:
         super().__init__()
-        self.masses = nn.ModuleDict({name: MassNet() for name in LOOKS})
+        self.masses = nn.ModuleDict({name: MassNet() for name in NORMALISATIONS})
         self.calcifications = CalcificationNet()
         self.fusion = PeakFusion()
 
-    def inputs(self, view: View, name: str) -> list[Image]:
-        return [*(look(each, view.coarse.image, view.coarse.tissue) for each in self.masses), view.contrast]
+    @staticmethod
+    def inputs(view: View, name: str) -> list[Image]:
+        coarse = view.coarse
+        return [*(normalised(each, coarse.image, coarse.tissue) for each in NORMALISATIONS), view.contrast]
 
     def maps(self, inputs: Sequence[Tensor]) -> list[Tensor]:
         """Logits of soft-tissue findings, suspicious calcifications and benign ones."""

@@ -37,17 +37,7 @@ class MultiViewNet(TwoViewNet):
         return branch
 
     def inputs(self, view: View, name: str) -> list[Image]:
-        """Equalised, z-scored, and cropped around the breast from the chest wall, which is already on the left."""
-        image, tissue = view.breast.image, view.breast.tissue
-        levels = np.percentile(image[::8, ::8][tissue[::8, ::8]], np.linspace(0, 100, 256))
-        equalised = (np.interp(image, levels, np.linspace(0, 1, 256)) * tissue).astype(np.float32)
-        top = max(0, (image.shape[0] - self.CROP[0]) // 2)
-        crop = equalised[top : top + self.CROP[0], : self.CROP[1]]
-        crop = rescale(
-            np.pad(crop, [(0, full - side) for full, side in zip(self.CROP, crop.shape, strict=True)]),
-            float(self.scale),
-        )
-        return [(crop - crop.mean()) / crop.std()]
+        return paper_inputs(view, name, float(self.scale))
 
     def forward(self, cc: Tensor, mlo: Tensor) -> Tensor | None:
         return self.fuse(self.branches["CC"](cc), self.branches["MLO"](mlo))
@@ -78,3 +68,14 @@ class MultiViewNet(TwoViewNet):
         return torch.stack(
             [scores[..., 0] - scores[..., 1:].logsumexp(dim=-1), scores[..., 2] - scores[..., 1]], dim=-1
         )
+
+
+def paper_inputs(view: View, name: str, scale: float) -> list[Image]:
+    """Return the image equalised, z-scored, and cropped from the chest wall, which is already on the left."""
+    image, tissue, (rows, columns) = view.breast.image, view.breast.tissue, MultiViewNet.CROP
+    levels = np.percentile(image[::8, ::8][tissue[::8, ::8]], np.linspace(0, 100, 256))
+    equalised = (np.interp(image, levels, np.linspace(0, 1, 256)) * tissue).astype(np.float32)
+    top = max(0, (image.shape[0] - rows) // 2)
+    crop = equalised[top : top + rows, :columns]
+    crop = rescale(np.pad(crop, ((0, rows - crop.shape[0]), (0, columns - crop.shape[1]))), scale)
+    return [(crop - crop.mean()) / crop.std()]

@@ -1,7 +1,7 @@
 """`train birads`: on the open data, or on a site's archive."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -10,19 +10,19 @@ import torch
 from numpy.random import Generator
 from rich import get_console
 
-from mammography.arrays import Array
+from mammography.arrays import Array, Image
 from mammography.errors import UnusableImageError
 from mammography.images.views import STANDARD_VIEWS
+from models.birads.findingnet import FindingNet
 from models.birads.head import Case, fit_head, summarise
 from models.birads.losses import category_loss
 from models.birads.model import BiradsModel
 from models.birads.networks import ARCHITECTURES
 from models.birads.open_training import train_open
-from models.birads.paper import MultiViewNet
+from models.birads.paper import MultiViewNet, paper_inputs
 from models.birads.recalibration import tune
 from models.birads.screennet import ScreenNet
 from models.birads.tuning import NO_THRESHOLDS_YET, Promises
-from models.birads.two_view import TwoViewNet
 from models.cards import load_network, read_card, save_model, write_card, write_seen
 from models.datasets import cesm
 from models.datasets.archive import Archive, LabelledBreast, LabelledExam, read_view
@@ -99,19 +99,24 @@ def _view(breast: LabelledBreast, name: str) -> View:
     return read_view(breast.paths[STANDARD_VIEWS.index(name)])
 
 
-def _balanced(network: TwoViewNet, breasts: Sequence[LabelledBreast]) -> Sampler:
-    classes = [members for category in range(3) if (members := [each for each in breasts if each.category == category])]
+def _balanced(network: MultiViewNet | FindingNet, breasts: Sequence[LabelledBreast]) -> Sampler:
+    """The sampler holds nothing of the network, which may be on a GPU that the loaders' processes cannot reach."""
+    inputs = partial(paper_inputs, scale=float(network.scale)) if isinstance(network, MultiViewNet) else network.inputs
+    by_category = [[each for each in breasts if each.category == category] for category in range(3)]
+    return partial(_sample, inputs, [members for members in by_category if members])
 
-    def sample(rng: Generator) -> Sequence[Array]:
-        for _ in range(100):
-            members = one_of(rng, classes)
-            breast = one_of(rng, members)
-            try:
-                inputs = [each for name, view in breast.views().items() for each in network.inputs(view, name)]
-            except UnusableImageError as error:
-                logging.warning("Study %s is left out: %s", breast.study, error)
-            else:
-                return [*inputs, np.array(breast.category)]
-        raise DatasetError("Hardly any image in the archive can be used.")
 
-    return sample
+def _sample(
+    inputs: Callable[[View, str], list[Image]], by_category: Sequence[Sequence[LabelledBreast]], rng: Generator
+) -> Sequence[Array]:
+    """Draw a breast, with every category as likely as any other."""
+    for _ in range(100):
+        members = one_of(rng, by_category)
+        breast = one_of(rng, members)
+        try:
+            arrays = [each for name, view in breast.views().items() for each in inputs(view, name)]
+        except UnusableImageError as error:
+            logging.warning("Study %s is left out: %s", breast.study, error)
+        else:
+            return [*arrays, np.array(breast.category)]
+    raise DatasetError("Hardly any image in the archive can be used.")

@@ -26,8 +26,12 @@ def _local(image: Image, tissue: Mask) -> Array:
     return 2 * np.arcsinh((detail - inside.mean()) / (2 * inside.std() + 1e-6))
 
 
-LOOKS: dict[str, Callable[[Image, Mask], Array]] = {"windowed": _windowed, "equalised": _equalised, "local": _local}
+NORMALISATIONS: dict[str, Callable[[Image, Mask], Array]] = {
+    "windowed": _windowed,
+    "equalised": _equalised,
+    "local": _local,
+}
 
 
-def look(name: str, image: Image, tissue: Mask) -> Image:
-    return np.where(tissue, LOOKS[name](image, tissue), AIR).astype(np.float32)
+def normalised(name: str, image: Image, tissue: Mask) -> Image:
+    return np.where(tissue, NORMALISATIONS[name](image, tissue), AIR).astype(np.float32)
