@@ -8,10 +8,10 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import faults, parts, scale, studies
+from benchmarks import faults, intake, messages, networks, parts, scale, studies
 from models.runtime import Runtime
 
-SPEED = ("studies", "networks", "intake", "decoding", "start-up", "backlog")
+SPEED = ("studies", "networks", "precision", "intake", "messages", "decoding", "start-up", "backlog")
 
 
 def _faults(folder: Path, count: int, *, several: bool) -> Iterable[str]:
@@ -23,12 +23,11 @@ def _faults(folder: Path, count: int, *, several: bool) -> Iterable[str]:
 
 def main(
     names: Annotated[
-        list[str] | None,
-        typer.Argument(help=f"By default {', '.join(SPEED)}. Also ledger, memory, faults, faults-several."),
+        list[str] | None, typer.Argument(help=f"By default {', '.join(SPEED)}. See docs/performance.md for more.")
     ] = None,
     count: Annotated[int | None, typer.Option(min=5, help="Studies, for the runs that take many.")] = None,
     precision: Annotated[
-        str, typer.Option(help="Of the workers in `studies`; float32 is the path without bfloat16.")
+        str, typer.Option(help="As workers.precision, for `studies`, `networks` and `precision`.")
     ] = "auto",
     data: Annotated[Path, typer.Option(envvar="MAMMONODE_TEST_DATA", help="The real images, used if present.")] = Path(
         "../shared/data"
@@ -39,8 +38,10 @@ def main(
     real = data if (data / "dicom").is_dir() else None
     benchmarks: dict[str, Callable[[Path], Iterable[str]]] = {
         "studies": partial(studies.warm_studies, real=real, precision=precision),
-        "networks": partial(parts.networks, real=real),
-        "intake": parts.intake,
+        "networks": partial(networks.speed, precision=precision),
+        "precision": partial(networks.against_float32, real=real, precision=precision),
+        "intake": intake.intake,
+        "messages": messages.build_and_deliver,
         "decoding": parts.decoding,
         "start-up": parts.start_up,
         "backlog": partial(studies.backlog, count=count or 200),

@@ -24,10 +24,11 @@ class Exam:
     jpeg2000: bool = False
 
     def __str__(self) -> str:
-        return f"{self.shape[0]} x {self.shape[1]}, {' and '.join(self.kinds)}{', JPEG 2000' * self.jpeg2000}"
+        name = f"{self.shape[0]} x {self.shape[1]}, {' and '.join(self.kinds)}"
+        return f"{name}, JPEG 2000" if self.jpeg2000 else name
 
     def write(self, folder: Path) -> list[Path]:
-        """With BAC in every view, which makes the most outputs."""
+        """Write the study with BAC in every view, which makes the most outputs."""
         recipe = Recipe(
             bac=1, suspicious=0, benign=1, severity=0.5, kinds=self.kinds, pixel_mm=self.pixel_mm, build=self.build
         )

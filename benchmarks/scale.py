@@ -8,7 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from benchmarks.parts import intake_rate, large_images
+from benchmarks.intake import intake_rate, large_images
 from benchmarks.rig.images import copy_study, small_study, write_volume
 from benchmarks.rig.ledgers import fill
 from benchmarks.rig.nodes import MODALITY, Node, dcmtk

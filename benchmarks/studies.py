@@ -1,6 +1,9 @@
 """Whole studies through a real node to a real Orthanc, from complete to last result delivered."""
 
+import shutil
 import statistics
+import subprocess
+import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -21,6 +24,7 @@ REPEATS = 5
 
 
 def _once(node: Node, paths: Sequence[Path], folder: Path) -> dict[str, float]:
+    """Send a copy of the study, and return the seconds of each stage."""
     uid, copies = copy_study(paths, folder)
     node.send(copies)
     node.delivered(uid)
@@ -29,10 +33,8 @@ def _once(node: Node, paths: Sequence[Path], folder: Path) -> dict[str, float]:
         .join(revisions)
         .where(studies.c.uid == uid)
     )
-    (row,), ((sent,),) = (
-        node.rows(query),
-        node.rows(select(func.max(deliveries.c.sent_at)).join(studies).where(studies.c.uid == uid)),
-    )
+    (row,) = node.rows(query)
+    ((sent,),) = node.rows(select(func.max(deliveries.c.sent_at)).join(studies).where(studies.c.uid == uid))
     return row.seconds | {"whole": sent - row.completed_at, "delivery": sent - row.created_at}
 
 
@@ -51,17 +53,19 @@ def warm_studies(folder: Path, real: Path | None, precision: str) -> Iterator[st
             for _ in range(REPEATS):
                 for stage, seconds in _once(node, paths, folder / "copy").items():
                     runs[stage].append(seconds)
-            median, shape = (
-                {stage: statistics.median(each) for stage, each in runs.items()},
-                read_header(paths[0]).shape,
-            )
-            if shape not in baselines:
-                baselines[shape] = stock.study_seconds(shape, device)
+            median = {stage: statistics.median(each) for stage, each in runs.items()}
+            header = read_header(paths[0])
+            if header.shape not in baselines:
+                baselines[header.shape] = (
+                    stock.study_seconds(header.shape, device),
+                    stock.our_study_seconds(header, device),
+                )
+            theirs, ours = baselines[header.shape]
             whole, outputs = median.pop("whole"), median["report"] + median["delivery"]
             stages = ", ".join(f"{stage} {seconds:.2f}" for stage, seconds in median.items() if stage != "total")
             yield (
-                f"{name}: {whole:.2f} s (first {runs['whole'][0]:.2f}); stock {baselines[shape]:.1f} s; "
-                f"{baselines[shape] / whole:.1f}x; outputs {outputs / whole:.0%}"
+                f"{name}: {whole:.2f} s (first {runs['whole'][0]:.2f}); stock {theirs:.1f} s, {theirs / whole:.1f}x; "
+                f"our networks in eager float32 {ours:.1f} s, {ours / whole:.1f}x; outputs {outputs / whole:.0%}"
             )
             yield f"    {stages}"
         yield f"Peak worker memory: {memory_mb(node.worker_pids('analyse')[0], 'VmHWM'):.0f} MB"
@@ -80,3 +84,16 @@ def backlog(folder: Path, count: int) -> Iterator[str]:
             one = statistics.median(_once(node, paths, folder / "copy")["whole"] for _ in range(3))
     each = (max(sent) - min(sent)) / (count - 1)
     yield f"A backlog of {count} ({USUAL}): {each:.2f} s a study, {3600 / each:.0f} an hour; one alone {one:.2f} s"
+    from_files = _analyse_command_seconds(paths, folder, count)
+    yield f"`workers analyse` on {count}: {from_files:.2f} s a study, {from_files / each - 1:+.0%} against the node"
+
+
+def _analyse_command_seconds(paths: Sequence[Path], folder: Path, count: int) -> float:
+    """Return the time for each study. As with the node, it is counted from the first result to the last."""
+    shutil.rmtree(folder / "node")  # The disk then holds one set of the studies at a time.
+    for index in range(count):
+        copy_study(paths, folder / "files" / str(index))
+    command = [sys.executable, "-m", "workers", "analyse", folder / "files", "--out", folder / "results"]
+    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
+    written = [path.stat().st_mtime for path in (folder / "results").glob("*/result.json")]
+    return (max(written) - min(written)) / (count - 1)

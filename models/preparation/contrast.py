@@ -15,4 +15,9 @@ def fine_contrast(image: Image, tissue: Mask) -> Image:
     noise = blur(np.abs(detail - blur(detail, 0.15 / PIXEL_MM)) * weight, 2 / PIXEL_MM) / share
     # Where fat was clipped to black there is no noise to measure, so the wider surroundings set a floor.
     noise = np.maximum(noise, 0.75 * blur_within(noise, weight, 7 / PIXEL_MM))
-    return np.arcsinh(detail / (4 * noise + np.float32(4e-3)))
+    return _arcsinh(detail / (4 * noise + np.float32(4e-3)))
+
+
+def _arcsinh(values: Image) -> Image:
+    """NumPy's own is four times slower on processors without AVX-512."""
+    return np.copysign(np.log(np.abs(values) + np.sqrt(values * values + 1)), values)
