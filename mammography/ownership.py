@@ -49,7 +49,7 @@ def _differ(first: str, second: str) -> bool:
     return bool(first and second and first != second)
 
 
-def _birth_date(identity: Identity) -> str:
+def known_birth_date(identity: Identity) -> str:
     return identity.birth_date if identity.birth_date > _LAST_PLACEHOLDER else ""
 
 
@@ -58,11 +58,27 @@ def same_woman(first: Identity, second: Identity) -> bool:
     if first.patient_id != second.patient_id or _differ(first.issuer, second.issuer):
         return False
     named_alike = first.patient_name == second.patient_name != "" or same_name(first.patient_name, second.patient_name)
-    born = _birth_date(first), _birth_date(second)
+    born = known_birth_date(first), known_birth_date(second)
     if not first.patient_id:
         others_differ = _differ(*born) or _differ(first.accession_number, second.accession_number)
         return (bool(named_alike) or first.patient_name == second.patient_name) and not others_differ
     return bool(named_alike) or born[0] == born[1] != "" or (named_alike is None and not _differ(*born))
+
+
+def same_woman_across_exams(first: Identity, second: Identity) -> bool:
+    """This asks for more than `same_woman`, as no shared study speaks for it.
+
+    The ID must be given, and the name or the birth date must bear it out. Both must if only one exam names its issuer.
+    """
+    born = known_birth_date(first), known_birth_date(second)
+    if not first.patient_id or not same_woman(first, second) or _differ(*born):
+        return False
+    agreeing = bool(same_name(first.patient_name, second.patient_name)), born[0] == born[1] != ""
+    return any(agreeing) if first.issuer == second.issuer else all(agreeing)
+
+
+def is_earlier_exam(exam: Identity, *, than: Identity) -> bool:
+    return "" < exam.study_date < than.study_date and same_woman_across_exams(exam, than)
 
 
 def _far_apart(first: str, second: str) -> bool:

@@ -41,13 +41,20 @@ def analyse(
     out: Annotated[Path, typer.Option(file_okay=False, help="Gets a folder for each study.")],
     config: ConfigOption = None,
     saliency: Annotated[bool, typer.Option("--saliency", help="Also draw where the BI-RADS model looked.")] = False,
+    identified: Annotated[
+        bool, typer.Option("--identified", help="Put names, IDs and dates in the CSV file, and not pseudonyms.")
+    ] = False,
 ) -> None:
-    """Analyse files, with no node or broker. Exits with 1 if a study failed or a file was unreadable."""
+    """Analyse files, with no node or broker, and list them in results.csv. Run it again to resume.
+
+    It exits with 1 if a study failed or a file was unreadable.
+    """
     from workers.files import analyse_files
 
     with explained(OSError):
         config = config or context.obj
-        if not analyse_files(paths, out, load_config(config) if config else Config(), saliency=saliency):
+        settings = load_config(config) if config else Config()
+        if not analyse_files(paths, out, settings, saliency=saliency, identified=identified):
             raise typer.Exit(1)
 
 

@@ -92,10 +92,12 @@ def _findings_summary(context: Context) -> Dataset:
     impressions = [_recall_impression(context, region) for region in context.regions]
     impressions += [_bac_impression(context, uid) for uid in context.analysis.masks]
 
+    unmarked = findings.bac_area_mm2 and not context.analysis.masks  # A reissued result has lost its masks.
+
     # Workstations show "all succeeded, without findings" as a negative, so only a cleared exam gets it.
     if not (findings.bac or findings.density or (report != "none" and wording.recall_assessed(findings))):
         outcome = codes.NONE_SUCCEEDED
-    elif (recalled or cleared) and not findings.failed_tasks:
+    elif (recalled or cleared) and not (findings.failed_tasks or unmarked):
         outcome = codes.ALL_WITH_FINDINGS if recalled or impressions else codes.ALL_WITHOUT_FINDINGS
     else:
         outcome = codes.NOT_ALL_WITH_FINDINGS if recalled or impressions else codes.NOT_ALL_WITHOUT_FINDINGS

@@ -1,8 +1,6 @@
 """Many studies at once: a CSV for research, and a month's figures."""
 
 import csv
-import hmac
-import re
 import statistics
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
@@ -12,88 +10,53 @@ from typing import NamedTuple, TextIO
 from pydantic import BaseModel
 
 from mammography import wording
-from mammography.findings import Amount, Findings
-from node.ledger import listing
+from node.admin import verdicts
+from node.admin.cohort_table import Entry, columns, device, row
+from node.ledger import cohorts, events, listing
 from node.ledger.database import Connection
-from node.ledger.events import record
 from node.ledger.records import Study
 from node.site import Site
 
-_OLDEST = 90  # greater ages are rare enough to identify a woman
-_IDENTIFYING = ("patient_name", "patient_id", "issuer", "birth_date", "accession_number", "study_date")
-_AMOUNTS = ("bac_area_mm2", "calcium_mass_mg", "mass_method", "mass_low_mg", "mass_high_mg")
-_BREAST = (*_AMOUNTS, "p0", "p1", "p2", "category")
-_FINDINGS = (
-    "age",
-    "state",
-    "revision",
-    "bac",
-    "recall",
-    "unmeasured_breasts",
-    *_AMOUNTS,
-    *(f"{side}_{name}" for side in ("right", "left") for name in _BREAST),
-    "models",
-    "bac_band",
-    "density",
-    *(f"density_p{category}" for category in "abcd"),
-    "failed_tasks",
-)
+__all__ = ["MonthRow", "columns", "export", "month_report", "rows"]
 
 
-def _cell(value: object) -> object:
-    """A spreadsheet runs what starts as a formula does, after a semicolon or a tab too."""
-    return re.sub(r"(^|[;\t\r\n])(?=[\s\"]*[=+\-@])", r"\1'", value) if isinstance(value, str) else value
-
-
-def _amount(amount: Amount) -> list[object]:
-    return [
-        amount.bac_area_mm2,
-        amount.calcium_mass_mg,
-        amount.mass_method,
-        *(amount.calcium_mass_range_mg or (None, None)),
-    ]
-
-
-def _figures(study: Study, findings: Findings) -> list[object]:
-    born, examined = study.identity.birth_date, study.identity.study_date
-    age = min(_OLDEST, (int(examined) - int(born)) // 10000) if examined and born else None
-    unmeasured = " ".join(findings.unmeasured_breasts)
-    row = [age, study.state, study.revision, findings.bac, findings.recall, unmeasured, *_amount(findings)]
-    for breast in (findings.breasts.get("R"), findings.breasts.get("L")):
-        birads = [*breast.birads.probabilities, breast.birads.category] if breast and breast.birads else [None] * 4
-        row += _amount(breast or Amount()) + birads
-    density = [findings.density.category, *findings.density.probabilities] if findings.density else [None] * 5
-    return [*row, wording.models(findings), findings.bac_band, *density, " ".join(findings.failed_tasks)]
+def rows(connection: Connection, page: Sequence[Study], pseudonym_key: bytes | None = None) -> list[list[object]]:
+    """Return a row under `columns` for each study, whatever its state. With no key, they identify the women."""
+    results, devices = cohorts.results(connection, page), cohorts.devices(connection, page)
+    said = verdicts.cells(connection, page)
+    entries = (
+        Entry(
+            uid=study.uid,
+            identity=study.identity,
+            state=study.state,
+            note=study.note,
+            revision=study.revision,
+            device=device(devices.get(study.id, {}), results.get(study.id)) or study.station or study.sender,
+            findings=results.get(study.id),
+            verdicts=said[study.id],
+        )
+        for study in page
+    )
+    return [row(entry, pseudonym_key) for entry in entries]
 
 
 def export(site: Site, out: TextIO, actor: str, since: date | None, until: date | None, *, identified: bool) -> int:
-    """By study date. Pseudonyms are keyed by a secret in data_dir: stable here, and meaningless elsewhere."""
-    key, writer, number = site.secret("pseudonym-key").encode(), csv.writer(out), 0
-
-    def pseudonym(*parts: str) -> str:
-        return "x" + hmac.new(key, repr(parts).encode(), "sha256").hexdigest()[:16]
-
+    """Write a row for every study with a study date in the range, and return their number."""
+    key = None if identified else site.secret("pseudonym-key").encode()
+    detail = f"{'identified' if identified else 'pseudonymous'}, from {since or 'the start'} to {until or 'now'}"
     with site.ledger.write() as connection:
-        record(
-            connection,
-            None,
-            actor,
-            "exported",
-            f"{'identified' if identified else 'pseudonymous'}, from {since or 'the start'} to {until or 'now'}",
-        )
-    names = [*_IDENTIFYING, "study_instance_uid"] if identified else ["patient", "study", "study_month"]
-    writer.writerow([*names, *_FINDINGS])
-    with site.ledger.read() as connection:
-        for each in listing.finished_by_date(connection, since, until):
-            study, identity = each.study, each.study.identity
-            if identified:
-                who = [*(getattr(identity, name) for name in _IDENTIFYING), study.uid]
-            else:
-                month = identity.study_date and f"{identity.study_date[:4]}-{identity.study_date[4:6]}"
-                who = [pseudonym(identity.issuer, identity.patient_id or study.uid), pseudonym(study.uid), month]
-            writer.writerow(map(_cell, [*who, *_figures(study, each.findings)]))
-            number += 1
-    return number
+        audit_entry = events.record(connection, None, actor, "exported", detail)
+    writer, number, last = csv.writer(out), 0, None
+    writer.writerow(columns(identified=identified))
+    while True:
+        with site.ledger.read() as connection:  # Each page is read by itself, so that a slow pipe holds nothing open.
+            if not (page := cohorts.next_page(connection, last, since, until)):
+                return number
+            cells = rows(connection, page, key)
+        with site.ledger.write() as connection:
+            events.add_studies(connection, audit_entry, [study.id for study in page])
+        writer.writerows(cells)
+        number, last = number + len(page), page[-1]
 
 
 class MonthRow(BaseModel):

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
+from mammography.change import compare
 from mammography.errors import UnreadableObjectError
 from mammography.findings import Analysis, failed_analysis
 from mammography.images.header import Header, read_header
@@ -19,13 +20,15 @@ from node.jobs.changes import Changes
 from node.jobs.faults import Machine
 from node.jobs.gate import obstacle
 from node.jobs.heartbeat import Heartbeat
-from node.ledger import analyses
+from node.ledger import analyses, priors
 from node.ledger.analyses import Job, Previous
+from node.ledger.comparisons import EARLIER_VOID
 from node.ledger.leases import LeaseLostError
 from node.ledger.records import StoredFile
 from node.ledger.states import Move
 from node.logs import describe, log
 from node.site import Site
+from node.store import Store
 
 Analyser = Callable[[Mapping[Header, Path], Stopwatch], Analysis]
 
@@ -91,18 +94,13 @@ class Analyst:
             fresh = self._fresh_headers(job)
             with site.ledger.write() as connection:
                 ownership, previous = analyses.review(connection, job, fresh)
-            headers, changes = ownership.headers, None
-            if previous and previous.outputs and not previous.revision.void and not job.study.reprocess:
-                changes = Changes(site.store, previous, job.objects, headers)
-            if ending := self._without_analysis(job, ownership, previous, changes):
-                self._close(job, *ending)
+            analysis = self._analysis(job, ownership, previous, watch)
+            if not analysis:
                 return
-            paths = (site.store.path(each.path or "removed") for each in job.objects)
-            analysis = (self._analyser or _giving_up(job))(dict(zip(headers, paths, strict=True)), watch)
-            if previous and changes and changes.repeated_by(analysis.findings):
-                self._close(job, *_as_before(previous))
-                return
-            context = Context(analysis, headers, site.config.birads.report, job.study.revision + 1)
+            with site.ledger.read() as connection:
+                earlier, why_none = priors.to_compare(connection, job.study)
+            analysis = analysis.with_findings(change=compare(analysis.findings, job.study.identity, earlier, why_none))
+            context = Context(analysis, ownership.headers, site.config.birads.report, job.study.revision + 1)
             context = replace(context, predecessors=_predecessors(previous, context))
             with watch("report"):
                 outputs, pictures = self._store_outputs(context)
@@ -114,6 +112,37 @@ class Analyst:
         except LeaseLostError:  # after any other error the commit may have held, so the files stay
             site.store.remove(*(file.path for _, file in outputs), *filter(None, [pictures]))
             raise
+
+    def _analysis(self, job: Job, ownership: Ownership, previous: Previous | None, watch: Stopwatch) -> Analysis | None:
+        """Return what the next revision is to say, or None if the job has ended without one."""
+        site, headers = self._site, ownership.headers
+        changes = reissued = None
+        if previous and previous.outputs and not job.study.reprocess:
+            if not previous.revision.void:
+                changes = Changes(site.store, previous, job.objects, headers)
+            elif _must_be_reissued(site.store, job, ownership, previous):
+                reissued = Analysis(previous.revision.findings)
+        if not reissued and (ending := self._without_analysis(job, ownership, previous, changes)):
+            self._close(job, *ending)
+            return None
+        if self._analyser and self._put_off_for_prior(job):
+            return None
+        if reissued:
+            return reissued
+        paths = (site.store.path(each.path or "removed") for each in job.objects)
+        analysis = (self._analyser or _giving_up(job))(dict(zip(headers, paths, strict=True)), watch)
+        if previous and changes and changes.repeated_by(analysis.findings):
+            self._close(job, *_as_before(previous))
+            return None
+        return analysis
+
+    def _put_off_for_prior(self, job: Job) -> bool:
+        with self._site.ledger.read() as connection:
+            seconds = priors.seconds_to_wait(connection, job.study, self._site.config)
+        if seconds:
+            with self._site.ledger.write() as connection:
+                analyses.await_prior(connection, job, seconds)
+        return bool(seconds)
 
     def _fresh_headers(self, job: Job) -> dict[int, Header]:
         """Parse the files again, so that a study gains from a newer release. Returns the headers that differ."""
@@ -142,9 +171,7 @@ class Analyst:
             return Move.SKIP, "the study has no mammogram"
         if previous and changes and changes.need_no_analysis():
             return _as_before(previous)
-        if any(
-            not each.path and not header.reason for each, header in zip(job.objects, ownership.headers, strict=True)
-        ):
+        if _lacks_images(job, ownership):
             standing = previous and previous.outputs and not previous.revision.void
             how = _as_before(previous)[0] if previous and standing else Move.FAIL
             return how, "retention has removed some of its images; send the whole study again"
@@ -174,6 +201,18 @@ class Analyst:
         except Exception:
             store.remove(*written)
             raise
+
+
+def _lacks_images(job: Job, ownership: Ownership) -> bool:
+    """Whether retention has removed an image that an analysis might need."""
+    return any(not (each.path or header.reason) for each, header in zip(job.objects, ownership.headers, strict=True))
+
+
+def _must_be_reissued(store: Store, job: Job, ownership: Ownership, previous: Previous) -> bool:
+    """Whether only the last revision's comparison is void, and its images are gone, so that its figures must serve."""
+    if previous.revision.void != EARLIER_VOID or ownership.conflict or not _lacks_images(job, ownership):
+        return False
+    return Changes(store, previous, job.objects, ownership.headers).none
 
 
 def _giving_up(job: Job) -> Analyser:

@@ -49,12 +49,16 @@ class Changes:
         )
         return first is not None and first == second
 
+    @property
+    def none(self) -> bool:
+        return not self._changed
+
     def need_no_analysis(self) -> bool:
         """True where the headers alone show that the networks would be given the same images."""
         findings = self._revision.findings
         if findings.failure or findings.failed_tasks:  # another try may do better
             return False
-        if not self._changed:
+        if self.none:
             return True
         passed_over = any(image.failed for image in findings.images)  # so the best by its header was not the one used
         return not passed_over and self._same_basis(_best(self._then), _best(self._now))

@@ -15,7 +15,7 @@ from mammography.ownership import Ownership
 from mammography.plurals import counted
 from mammography.reports import OutputKind
 from node.config import Peer
-from node.ledger import deliveries, ownership, schema, studies
+from node.ledger import comparisons, deliveries, ownership, priors, schema, studies
 from node.ledger.clock import back_off
 from node.ledger.events import count, record
 from node.ledger.leases import Lease, LeaseLostError
@@ -121,6 +121,15 @@ def retry(connection: Connection, job: Job, problem: str, *, counts: bool) -> No
     record(connection, study, job.worker, "queued again", f"{problem} ({cost})", logging.WARNING)
 
 
+def await_prior(connection: Connection, job: Job, seconds: float) -> None:
+    """Put the study off, at no cost to its attempts. The scheduler ends the wait as soon as it can."""
+    study = _held(connection, job)
+    studies.move(
+        connection, study, Move.RETRY, note=study.note, wait=seconds, attempts=study.attempts - 1, awaits_prior=True
+    )
+    record(connection, study, job.worker, "waiting", f"for her last exam, {seconds:.0f} s at most")
+
+
 def forgive(connection: Connection, job: Job) -> None:
     """Give back the attempt of a worker that outlived its lease: the study did not break it."""
     same_round = (_table.c.uid == job.study.uid) & (_table.c.completed_at == job.study.completed_at)
@@ -140,7 +149,11 @@ def ending(findings: Findings, *, has_outputs: bool) -> Move:
 
 
 def commit(connection: Connection, job: Job, result: Result, destinations: Mapping[str, Peer]) -> None:
-    before, findings = _held(connection, job), result.findings
+    findings = result.findings
+    earlier = findings.change.earlier if findings.change else None
+    if earlier and not comparisons.still_holds(connection, job.study, earlier):
+        raise LeaseLostError  # The study is analysed again, at no cost to its attempts.
+    before = _held(connection, job)
     recipients = _recipients(connection, before, destinations)
     study = studies.move(
         connection,
@@ -168,6 +181,8 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
             seconds={stage: round(seconds, 4) for stage, seconds in result.seconds.items()},
         )
     )
+    if earlier:
+        comparisons.add(connection, study, earlier)
     deliveries.retire_outputs(connection, study, f"replaced by revision {study.revision}")
     for kind, file in result.outputs:
         made = {"study_id": study.id, "kind": kind, "revision": study.revision}
@@ -178,7 +193,7 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
     action = "partly analysed" if partial else study.state
     record(connection, study, job.worker, action, f"revision {study.revision}, {_summary(result)}", level)
     if result.outputs and not deliveries.queue(connection, study, recipients):
-        why = _why_unsent(before) if destinations and not recipients else "no peer had `send` for it"
+        why = _why_unsent(before, destinations, recipients)
         studies.change(connection, study, unsent=why)
         record(connection, study, job.worker, "not sent", f"{why}; the results are kept for `resend`")
     stages = {f"stage:{stage}": seconds for stage, seconds in result.seconds.items()}
@@ -187,16 +202,20 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
 
 def _recipients(connection: Connection, study: Study, destinations: Mapping[str, Peer]) -> Mapping[str, Peer]:
     """Where the next revision goes."""
-    # A correction follows the result that it corrects, however old the study is by now.
-    if study.send or (not study.reprocess and deliveries.ever_queued(connection, study)):
+    if study.send:
         return destinations
-    waiting = deliveries.still_waiting(connection, study)
-    return {title: peer for title, peer in destinations.items() if title in waiting}
+    # A correction goes where the result that it corrects went, however old the study is by now.
+    titles = (deliveries.still_waiting if study.reprocess else deliveries.ever_queued)(connection, study)
+    return {title: peer for title, peer in destinations.items() if title in titles}
 
 
-def _why_unsent(study: Study) -> str:
+def _why_unsent(study: Study, destinations: Mapping[str, Peer], recipients: Mapping[str, Peer]) -> str:
+    if recipients or not destinations:
+        return "no destination asked for it" if recipients else "no peer had `send` for it"
     if study.reprocess:
         return "it was reprocessed without sending"
+    if study.priority == priors.PRIORITY:
+        return "it was fetched only to compare a later exam with"
     return "it was backfilled without --send" if study.priority else "the study is older than max_age_days"
 
 

@@ -1,4 +1,4 @@
-"""The studies that `backfill` has asked a PACS for, and has not yet got whole."""
+"""The studies that a PACS has been asked for, by `backfill` or as priors, and has not yet sent whole."""
 
 import time
 
@@ -12,9 +12,12 @@ from node.ledger.schema import backfills
 from node.ledger.states import StudyState
 
 PRIORITY = 1  # behind the studies that are pushed
+ANY_SOURCE = "*"
 
 
 def expect(connection: Connection, uid: str, source: str, seconds: float, *, send: bool) -> None:
+    lapsed = (backfills.c.source == ANY_SOURCE) & (backfills.c.expected_until < time.time())
+    connection.execute(backfills.delete().where(lapsed))  # Nobody resumes the fetch of a prior.
     terms = {"source": source, "send": send, "expected_until": time.time() + seconds}
     insert = insert_or(connection, backfills).values(study_uid=uid, **terms)
     connection.execute(insert.on_conflict_do_update(index_elements=["study_uid"], set_=terms))
@@ -22,7 +25,7 @@ def expect(connection: Connection, uid: str, source: str, seconds: float, *, sen
 
 def wants_sending(connection: Connection, uid: str, source: str) -> bool | None:
     """Returns None if the study is not being fetched from this source."""
-    fetched = (backfills.c.study_uid == uid) & (backfills.c.source == source)
+    fetched = (backfills.c.study_uid == uid) & backfills.c.source.in_([source, ANY_SOURCE])
     return connection.scalar(select(backfills.c.send).where(fetched, backfills.c.expected_until > time.time()))
 
 
@@ -31,10 +34,12 @@ def is_whole(connection: Connection, uid: str) -> bool:
     return not begun and studies.by_uid(connection, uid) is not None
 
 
-def finish(connection: Connection, study: Study, *, send: bool) -> None:
+def finish(connection: Connection, study: Study, *, send: bool, priority: int = PRIORITY) -> None:
     connection.execute(backfills.delete().where(backfills.c.study_uid == study.uid))
     if study.state == StudyState.RECEIVING:  # the move is over, so there is nothing to wait for
-        studies.change(connection, study, **due_in(0), send=send)
+        studies.change(connection, study, **due_in(0), send=send, priority=priority)
+    elif study.state == StudyState.QUEUED:
+        studies.change(connection, study, priority=priority)
 
 
 def waiting(connection: Connection) -> int:

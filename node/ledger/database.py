@@ -5,7 +5,6 @@ import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Table, create_engine, event, inspect, make_url, select, text
@@ -13,10 +12,11 @@ from sqlalchemy.dialects import postgresql, sqlite
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
 
 from node.config import EMBEDDED, Config
-from node.ledger.schema import metadata, other_patients, properties, studies
+from node.ledger.compaction import compact_postgresql, compact_sqlite
+from node.ledger.schema import properties
 from node.logs import log
 
-SCHEMA_VERSION = "0005"
+SCHEMA_VERSION = "0006"
 _MIGRATION_LOCK = 0x6D616D6D
 
 
@@ -79,10 +79,10 @@ class Ledger:
     def compact(self) -> None:
         """Rewrite the database's files, so that deleted rows leave no trace in them. Writers wait meanwhile."""
         with self._writer, self.engine.connect() as connection:
-            if self.embedded:
-                _compact_sqlite(connection, self._scratch)
-            else:
-                _compact_postgresql(connection.execution_options(isolation_level="AUTOCOMMIT"))
+            if not self.embedded:
+                compact_postgresql(connection.execution_options(isolation_level="AUTOCOMMIT"))
+            elif not compact_sqlite(connection, self._scratch):
+                raise LedgerError("A long read of the ledger kept its journal from being emptied.")
 
     def _migrate(self) -> None:
         with self.read() as connection:
@@ -99,27 +99,6 @@ class Ledger:
                 connection.execute(text("SET LOCAL idle_in_transaction_session_timeout = 0"))
                 connection.execute(text(f"SELECT pg_advisory_xact_lock({_MIGRATION_LOCK})"))
             upgrade(connection, _version(connection))  # another process may have been first
-
-
-def _compact_sqlite(connection: Connection, scratch: Path) -> None:
-    folder = str(scratch).replace("'", "''")
-    for statement in ("PRAGMA temp_store=FILE", f"PRAGMA temp_store_directory='{folder}'", "VACUUM"):
-        connection.exec_driver_sql(statement)
-    busy = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
-    for statement in ("PRAGMA temp_store_directory=''", "PRAGMA temp_store=MEMORY"):
-        connection.exec_driver_sql(statement)
-    if busy:
-        raise LedgerError("A long read of the ledger kept its journal from being emptied.")
-
-
-def _compact_postgresql(connection: Connection) -> None:
-    # The planner's statistics quote names too, and ANALYZE keeps those of an empty table. Restating a type drops them.
-    for table in (studies, other_patients):
-        texts = (column for column in table.c if column.type.python_type is str)
-        restated = (f"ALTER {column.name} TYPE {column.type.compile(connection.dialect)}" for column in texts)
-        connection.exec_driver_sql(f"ALTER TABLE {table.name} {', '.join(restated)}")
-    connection.exec_driver_sql(f"VACUUM (FULL, ANALYZE) {', '.join(metadata.tables)}")
-    connection.exec_driver_sql("VACUUM FULL pg_statistic")
 
 
 def _version(connection: Connection) -> str | None:

@@ -49,6 +49,7 @@ class Study(_Record):
     completed_at: float | None
     send: bool
     reprocess: bool
+    awaits_prior: bool  # it is queued, but put off for her last exam until `not_before` at the latest
     unsent: str  # why its current revision was never queued for a peer
     revision: int  # the number of the latest
 

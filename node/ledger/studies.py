@@ -9,7 +9,7 @@ from node.ledger import schema
 from node.ledger.clock import due_in
 from node.ledger.records import Revision, StoredFile, StoredObject, Study
 from node.ledger.schema import UNLEASED, objects, other_patients, studies
-from node.ledger.states import MOVES, Move, StudyState, allowed
+from node.ledger.states import FINISHED, MOVES, Move, StudyState, allowed
 
 
 class MoveError(Exception):
@@ -62,7 +62,10 @@ def move(connection: Connection, study: Study, how: Move, *, note: str = "", wai
     state = MOVES[how][1]
     if state == StudyState.QUEUED and how != Move.RETRY:
         values = {"attempts": 0, "completed_at": time.time()} | values
-    return _updated(connection, study, UNLEASED | due_in(wait) | values | {"state": state, "note": note})
+    if state in (*FINISHED, StudyState.HELD, StudyState.WITHDRAWN):  # The next analysis may search for a prior anew.
+        values["prior_search"] = None
+    values = UNLEASED | due_in(wait) | {"awaits_prior": False} | values
+    return _updated(connection, study, values | {"state": state, "note": note})
 
 
 def object_columns(file: StoredFile) -> dict[str, Any]:

@@ -5,10 +5,11 @@ import time
 from collections.abc import Callable
 
 from node.broker import Waker
-from node.ledger import clock, intake, leases, roster
+from node.ledger import clock, intake, leases, priors, roster
 from node.ledger.states import Queue
 from node.logs import log
 from node.routine import Routine
+from node.service.prior_fetching import PriorFetcher
 from node.site import Site
 
 TICK_SECONDS = 0.05
@@ -26,11 +27,14 @@ class Scheduler:
         self._woken_at = dict.fromkeys(Queue, -math.inf)  # by the monotonic clock
         # Apart, so that studies still move on while the broker is down.
         self._waking = Routine("Waking workers through the broker", self._wake, WAKE_SECONDS)
-        self.routines = (
+        self.routines = [
             Routine("Scheduling", self._advance, TICK_SECONDS),
+            Routine("Ending waits for earlier exams", self._end_waits, WAKE_SECONDS),
             Routine("Watching the clock", self._follow_clock, CLOCK_SECONDS),
             self._waking,
-        )
+        ]
+        if archive := site.config.source(site.config.priors.peer):
+            self.routines.append(PriorFetcher(site, archive))
 
     def _advance(self) -> None:
         ledger, busy = self._site.ledger, self._in_transfer()
@@ -47,6 +51,14 @@ class Scheduler:
         if dropped:
             with ledger.write() as connection:
                 leases.sweep(connection)
+
+    def _end_waits(self) -> None:
+        with self._site.ledger.read() as connection:
+            ready = priors.done_waiting(connection, self._site.config)
+        for study in ready:
+            with self._site.ledger.write() as connection:
+                priors.end_wait(connection, study)
+            self._waking.nudge()
 
     def _follow_clock(self) -> None:
         with self._site.ledger.read() as connection:

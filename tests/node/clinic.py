@@ -15,7 +15,7 @@ from node.admin import study, worklist
 from node.destinations import Destination, UnreachableError
 from node.jobs import analysis, delivery
 from node.jobs.heartbeat import Heartbeat
-from node.ledger import clock, events, intake, leases, search, studies
+from node.ledger import clock, events, intake, leases, priors, search, studies
 from node.ledger.records import Answer, Outcome
 from node.ledger.states import Queue
 from tests.making import image, rejection_note
@@ -89,8 +89,15 @@ class Clinic:
             clock.restart_waits(connection)
             intake.queue_complete(connection)
             leases.sweep(connection)
-        while sum(each.work() for each in self.analysts):
+        while self._end_waits() or sum(each.work() for each in self.analysts):
             pass
+
+    def _end_waits(self):
+        with self.site.ledger.write() as connection:
+            ready = priors.done_waiting(connection, self.site.config)
+            for each in ready:
+                priors.end_wait(connection, each)
+        return ready
 
     def deliver(self):
         while self.courier.work("PACS"):

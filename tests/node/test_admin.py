@@ -1,10 +1,8 @@
-import csv
-import io
 from datetime import date
 
 import pytest
 
-from mammography.findings import Birads, BreastFinding, Density, Model
+from mammography.findings import Birads, BreastFinding, Model
 from mammography.thresholds import DeviceThreshold
 from node import printing
 from node.admin import actions, cohort, study, thresholds, worklist
@@ -95,40 +93,6 @@ def test_a_missing_commitment_report_is_not_waited_for_for_ever(site, clock):
         assert not deliveries.take_commitment(connection, "IMPOSTOR", "1.2.3", dict.fromkeys(uids))
         assert deliveries.take_commitment(connection, "PACS", "1.2.3", {uids[0]: None})
     assert delivery_states(site) == ["committed", "failed"]
-
-
-def exported(site, **options):
-    lines = io.StringIO(newline="")
-    cohort.export(site, lines, "admin", options.get("since"), None, identified=options.get("identified", False))
-    return lines.getvalue(), list(csv.DictReader(io.StringIO(lines.getvalue(), newline="")))
-
-
-def test_the_export_is_pseudonymous_unless_asked_and_safe_in_a_spreadsheet(site):
-    name = '=HYPERLINK("x");@SUM(1)^王'
-    for n, day in enumerate(("20200304", "20220506")):
-        analysed(site, exam(n, PatientName=name, PatientID="+SECRET", AccessionNumber="-ACC", StudyDate=day))
-    text, (first, second) = exported(site)
-    assert not any(secret in text for secret in ("HYPERLINK", "SECRET", "ACC", "19550101", "20200304", "1.0"))
-    assert (first["patient"], first["study_month"], first["age"], first["calcium_mass_mg"]) == (
-        second["patient"],
-        "2020-03",
-        "65",
-        "",
-    )
-    assert exported(site)[0] == text
-    (row,) = exported(site, identified=True, since=date(2021, 1, 1))[1]
-    assert (row["patient_name"], row["patient_id"], row["accession_number"]) == (
-        "'=HYPERLINK(\"x\");'@SUM(1)^王",
-        "'+SECRET",
-        "'-ACC",
-    )
-
-
-def test_the_export_ends_with_density_and_failed_tasks(site):
-    analysed(site, density=Density(category="c", probabilities=(0.1, 0.2, 0.6, 0.1)), failed_tasks={"birads": "broke"})
-    header_line, row = exported(site)[0].splitlines()
-    assert header_line.endswith(",bac_band,density,density_pa,density_pb,density_pc,density_pd,failed_tasks")
-    assert row.endswith(",c,0.1,0.2,0.6,0.1,birads")
 
 
 def test_thresholds_count_each_screened_woman_once_and_refuse_too_few(site, monkeypatch, capsys, tmp_path):

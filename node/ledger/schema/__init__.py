@@ -17,6 +17,7 @@ from sqlalchemy import (
     false,
     select,
     text,
+    true,
 )
 
 metadata = MetaData()
@@ -38,6 +39,14 @@ def _job() -> list[Column[Any]]:
         Column("lease_worker", Text),
         Column("lease_until", Double),
         Column("note", Text, nullable=False, default=""),
+    ]
+
+
+def _changed(table: str, study_id: str) -> list[Column[Any] | Index]:
+    """Every insert and update marks its row for `feed`. Only an ON CONFLICT clause has to set the mark itself."""
+    return [
+        Column("changed", Boolean, nullable=False, server_default=true(), onupdate=True),
+        Index(f"{table}_changed", study_id, sqlite_where=text("changed = 1"), postgresql_where=text("changed")),
     ]
 
 
@@ -71,6 +80,9 @@ studies = Table(
     Column("recall_assessed", Boolean, nullable=False, server_default=false()),
     Column("unsent", Text, nullable=False, server_default=""),  # why the current revision was never queued for a peer
     Column("search_keys", Text, nullable=False, server_default=""),  # see search_keys.py
+    Column("prior_search", Text),  # null until a PACS is asked for her last exam; afterwards, why that failed
+    Column("awaits_prior", Boolean, nullable=False, server_default=false()),
+    *_changed("studies", "id"),
     Index("studies_by_state", "state", "priority", "not_before"),
     Index("studies_by_arrival", "last_received_at"),
     Index("studies_to_purge", "purged", "last_stored_at"),
@@ -131,6 +143,25 @@ revisions = Table(
     Column("seconds", JSON, nullable=False),
 )
 
+# The revisions that quote an earlier exam's figures
+comparisons = Table(
+    "comparisons",
+    metadata,
+    Column("study_id", ForeignKey("studies.id"), primary_key=True),
+    Column("revision", Integer, primary_key=True),
+    Column("earlier_study_uid", _Key, nullable=False, index=True),
+    Column("earlier_revision", Integer, nullable=False),
+)
+
+# The last change to each study, for `feed`
+changes = Table(
+    "changes",
+    metadata,
+    Column("uid_sha256", _Key, primary_key=True),
+    Column("study_uid", _Key),  # null once the study has been erased
+    Column("number", BigInteger, nullable=False, index=True),
+)
+
 deliveries = Table(
     "deliveries",
     metadata,
@@ -146,6 +177,7 @@ deliveries = Table(
     Column("queued_at", Double, nullable=False),
     Column("sent_at", Double),
     Column("transaction_uid", Text, index=True),
+    *_changed("deliveries", "study_id"),
     Index("deliveries_by_state", "state", "priority", "not_before"),
     Index("deliveries_once", "object_id", "destination", unique=True),
 )
