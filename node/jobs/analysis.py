@@ -1,5 +1,6 @@
 """The analysis job: a claimed study's files go to the pipeline, and its outputs to the store and the ledger."""
 
+import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -45,40 +46,46 @@ class Analyst:
     ) -> None:
         self._site, self._heartbeat, self._analyser = site, heartbeat, analyser
         self._machine = Machine(site.store, heartbeat, self_test)
-        self._unrecorded: tuple[Job, str, bool] | None = None  # an early end, kept until the ledger has it
+        self._unrecorded: list[tuple[Job, str, bool]] = []  # early ends, kept until the ledger has them
+        self._recording = threading.Lock()
 
     def work(self) -> bool:
-        """Do one job. Returns False if there is none that this worker can take now."""
-        self._record_early_end()
-        exhausted = self._analyser is None
+        """Do one job. Returns False if there is none that this worker can take now. Threads may call this at once."""
+        self._record_early_ends()
         with self._site.ledger.read() as connection:
-            waiting = analyses.next_study(connection, exhausted=exhausted)
-        tested = bool((waiting and waiting.note) or self._machine.problem)
-        if (tested and not self._machine.in_order()) or not waiting:
-            return False
+            waiting = analyses.next_study(connection, exhausted=self._analyser is None)
+        tested = bool(waiting and waiting.note) or self._machine.needs_test
+        with self._machine.turn(alone=tested):
+            self._record_early_ends()  # A failed test may end the worker.
+            if (tested and not self._machine.in_order()) or not waiting:
+                return False
+            return self._claim_and_run(tested=tested)
+
+    def _claim_and_run(self, *, tested: bool) -> bool:
         with self._site.ledger.write() as connection:
-            job = analyses.claim(connection, self._heartbeat.name, exhausted=exhausted, retries=tested)
+            job = analyses.claim(connection, self._heartbeat.name, exhausted=self._analyser is None, retries=tested)
         if not job:
             return False
         try:
             with self._heartbeat.keeping(job.lease):
                 self._run(job)
         except LeaseLostError:
-            self._unrecorded = job, "", False
+            self._unrecorded.append((job, "", False))
         except Exception as error:
             log.exception("Study %s: the analysis raised an error", job.study.uid)
-            self._unrecorded = (
-                job,
-                f"an error ({describe(error)})",
-                tested and not self._machine.is_to_blame(error, job),
-            )
-        self._record_early_end()
+            self._machine.needs_test = True
+            counts = tested and not self._machine.is_to_blame(error, job)
+            self._unrecorded.append((job, f"an error ({describe(error)})", counts))
+        self._record_early_ends()
         return True
 
-    def _record_early_end(self) -> None:
-        if not self._unrecorded:
-            return
-        job, problem, counts = self._unrecorded
+    def _record_early_ends(self) -> None:
+        with self._recording:
+            while self._unrecorded:
+                self._record_early_end(*self._unrecorded[0])
+                del self._unrecorded[0]
+
+    def _record_early_end(self, job: Job, problem: str, counts: bool) -> None:
         with self._site.ledger.write() as connection:
             try:
                 analyses.retry(connection, job, problem, counts=counts)
@@ -86,7 +93,6 @@ class Analyst:
                 log.info("Study %s: this result is dropped, as the study changed or its lease ended", job.study.uid)
                 if not counts:
                     analyses.forgive(connection, job)
-        self._unrecorded = None
 
     def _run(self, job: Job) -> None:
         site, watch = self._site, Stopwatch()
