@@ -15,6 +15,7 @@ from benchmarks.rig.images import copy_study, small_study
 from benchmarks.rig.nodes import Node
 from benchmarks.rig.processes import LOOPBACK
 from benchmarks.rig.ris import Ris
+from mammography.messages import MessageKind
 from node.admin import actions
 from node.config import Peer
 from node.destinations import MessageDestination, destination_for
@@ -46,7 +47,7 @@ def _milliseconds(action: Callable[[], object]) -> float:
     return 1000 * (time.perf_counter() - start)
 
 
-def _measure(site: Site, study: Study, url: str, kind: str) -> tuple[str, bytes]:
+def _measure(site: Site, study: Study, url: str, kind: MessageKind) -> tuple[str, bytes]:
     """Return a line of figures, and one message."""
     peers = [Peer(ae_title=f"{kind}{number}", url=url, send=[kind]) for number in range(RECEIVERS)]
     site = Site(site.config.model_copy(update={"peers": peers}), site.ledger, site.store)
@@ -70,11 +71,11 @@ def build_and_deliver(folder: Path) -> Iterator[str]:
         node.send(paths)
         study = node.settled(uid, 1)
     with Ris() as ris:
-        line, content = _measure(node.site, study, ris.url, "hl7")
+        line, content = _measure(node.site, study, ris.url, MessageKind.HL7)
     parsed = parse_message(content.decode())
     baseline = statistics.median(_milliseconds(parsed.to_er7) for _ in range(RECEIVERS))
     yield f"{line}. hl7apy writes out the same message, already built, in {baseline:.1f} ms"
     with ThreadingHTTPServer((LOOPBACK, 0), _AcceptingServer) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield _measure(node.site, study, f"http://{LOOPBACK}:{server.server_address[1]}/fhir", "fhir")[0]
+        yield _measure(node.site, study, f"http://{LOOPBACK}:{server.server_address[1]}/fhir", MessageKind.FHIR)[0]
         server.shutdown()

@@ -1,3 +1,5 @@
+"""Build and encode all the DICOM outputs of one revision."""
+
 from collections.abc import Iterator
 from dataclasses import dataclass
 from io import BytesIO

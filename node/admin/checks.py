@@ -65,9 +65,15 @@ def _installation(site: Site, config_path: Path) -> Iterator[Check]:
     yield from _processes(site, config_path)
     with ThreadPoolExecutor(8) as pool:
         yield from pool.map(partial(echo_peer, site), [peer for peer in site.config.peers if peer.callable or peer.url])
+    yield from _refusals(site)
+
+
+def _refusals(site: Site) -> Iterator[Check]:
+    """Name each caller that the node has lately turned away, once for each reason."""
     with site.ledger.read() as connection:
-        refusals = status.recent_events(connection, ("refused",), REFUSAL_HOURS)
-    for (actor, why), at in {(each.actor, each.detail): each.at for each in refusals[::-1]}.items():
+        newest_first = status.recent_events(connection, ("refused",), REFUSAL_HOURS)
+    latest = {(each.actor, each.detail): each.at for each in reversed(newest_first)}
+    for (actor, why), at in latest.items():
         yield Check(name="refusal", ok=False, detail=f"{actor} was refused at {at:%H:%M}: {why}")
 
 
@@ -82,7 +88,7 @@ def _ledger(site: Site) -> Check:
 
 def _disk(config: Config) -> Check:
     store = Store(config.data_dir)
-    free_mb, least = store.free_bytes() / 1e6, config.limits.min_free_mb
+    free_mb, least_mb = store.free_bytes() / 1e6, config.limits.min_free_mb
     try:
         store.probe()
     except OSError as error:
@@ -91,9 +97,11 @@ def _disk(config: Config) -> Check:
             ok=False,
             detail=f"data_dir cannot be written ({error.strerror}): check its owner and its space",
         )
-    enough = free_mb > retention.LOW_SPACE * least
-    remedy = f"; images are refused below {least} MB. Add space, shorten retention.days, or clear failed deliveries"
-    return Check(name="disk", ok=enough, detail=f"{free_mb / 1000:.1f} GB free{remedy * (not enough)}")
+    enough, detail = free_mb > retention.LOW_SPACE * least_mb, f"{free_mb / 1000:.1f} GB free"
+    if not enough:
+        detail += f"; images are refused below {least_mb} MB. "
+        detail += "Add space, shorten retention.days, or clear failed deliveries"
+    return Check(name="disk", ok=enough, detail=detail)
 
 
 def _broker(site: Site) -> Check:
@@ -122,37 +130,34 @@ def _processes(site: Site, config_path: Path) -> Iterator[Check]:
     yield Check(
         name="node", ok=True, detail=f"port {config.port} is open" if running else "not running on this machine"
     )
+    yield from _workers(site, node_is_running=running)
+    yield from _models(site, config_path)
+
+
+def _workers(site: Site, *, node_is_running: bool) -> Iterator[Check]:
     with site.ledger.read() as connection:
-        workers, differ = status.workers(connection), roster.models_differ(roster.alive(connection))
+        workers = status.workers(connection)
     if problems := {each.problem for each in workers if each.problem}:
         yield Check(name="workers", ok=False, detail="; ".join(sorted(problems)))
-    elif running:
-        missing = (
-            "none answers on one of the queues: wait if the node has just started, or see its log, "
-            "or start `python -m workers`"
-        )
-        yield Check(
-            name="workers",
-            ok=status.ready(workers),
-            detail=f"{len(workers)} alive" if status.ready(workers) else missing,
-        )
-    if loaded := {
-        f"{', '.join(f'{m.name} {m.version}' for m in each.models)} on {each.device}" for each in workers if each.models
-    }:
-        yield Check(
-            name="models",
-            ok=not differ,
-            detail="; ".join(sorted(loaded)) + ": they differ, so upgrade every worker" * differ,
-        )
-    elif config.workers.local:  # the node itself never imports torch
-        done = subprocess.run(
-            [sys.executable, "-m", "workers", "--config", config_path, "models"],
-            capture_output=True,
-            text=True,
-            check=False,
-        )
-        yield Check(
-            name="models",
-            ok=not done.returncode,
-            detail=(done.stderr if done.returncode else done.stdout).strip()[-500:],
-        )
+    elif node_is_running and status.ready(workers):
+        yield Check(name="workers", ok=True, detail=f"{len(workers)} alive")
+    elif node_is_running:
+        remedy = "wait if the node has just started, or see its log, or start `python -m workers`"
+        yield Check(name="workers", ok=False, detail=f"none answers on one of the queues: {remedy}")
+
+
+def _models(site: Site, config_path: Path) -> Iterator[Check]:
+    """Report the models that the workers have loaded. With no such worker, a new process tries to load them."""
+    with site.ledger.read() as connection:
+        workers = [each for each in roster.alive(connection) if each.models]
+    if workers:
+        loaded = {", ".join(f"{m.name} {m.version}" for m in each.models) + f" on {each.device}" for each in workers}
+        detail, differ = "; ".join(sorted(loaded)), roster.models_differ(workers)
+        if differ:
+            detail += ": they differ, so upgrade every worker"
+        yield Check(name="models", ok=not differ, detail=detail)
+    elif site.config.workers.local:
+        command = [sys.executable, "-m", "workers", "--config", str(config_path), "models"]
+        done = subprocess.run(command, capture_output=True, text=True, check=False)  # the node never imports torch
+        output = done.stderr if done.returncode else done.stdout
+        yield Check(name="models", ok=not done.returncode, detail=output.strip()[-500:])

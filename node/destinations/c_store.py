@@ -20,7 +20,7 @@ from node.site import Site
 
 
 def failed_store(code: int) -> Outcome:
-    """The meaning of a failure status, which STOW-RS shares."""
+    """Say what a failure status means. STOW-RS uses the same codes."""
     out_of_resources = code >> 8 == 0xA7
     return Outcome(Answer.LATER if out_of_resources else Answer.REFUSED, in_words(code))
 
@@ -47,7 +47,7 @@ class CStore(Destination):
                 self._association = stack.enter_context(
                     call(self.site.config, self.peer, contexts, self._request.handlers)
                 )
-            except NothingAcceptedError:  # which is each output's refusal, and not an outage
+            except NothingAcceptedError:  # This counts as a refusal of each output, and not as an outage.
                 self._association = None
             yield
 

@@ -1,3 +1,5 @@
+"""What every kind of destination must do."""
+
 import ssl
 from abc import ABC, abstractmethod
 from collections.abc import Sequence

@@ -23,7 +23,7 @@ class Courier:
         self._stopping = False
 
     def dispatch(self) -> None:
-        """Set to work the thread of each destination for which something waits."""
+        """Start or wake the thread of each destination for which something waits."""
         with self._site.ledger.read() as connection:
             titles = deliveries.destinations_with_work(connection)
         with self._lock:
@@ -57,17 +57,17 @@ class Courier:
         if not batch:
             return False
         with self._heartbeat.keeping(batch.lease):
-            if destination and destination.peer.message_kind == messages.kind_of(batch.items[0]):
-                self._deliver(batch, destination)
-            else:
+            if not destination or destination.peer.message_kind != messages.kind_of(batch.items[0]):
                 self._fail(batch, "", Outcome(Answer.REFUSED, "the configuration no longer sends it such outputs"))
+            elif isinstance(destination, MessageDestination) and not batch.items[0].path:
+                self._write_and_deliver(batch, destination)
+            else:
+                self._deliver(batch, destination)
         return True
 
     def _deliver(self, batch: Batch, destination: Destination) -> None:
         ledger, address, begun = self._site.ledger, destination.peer.address, None
         try:
-            if isinstance(destination, MessageDestination) and not batch.items[0].path:
-                batch = self._write_message(batch, destination)
             with destination.connect(batch.items):
                 with ledger.write() as connection:
                     begun = deliveries.begin(connection, batch)
@@ -83,6 +83,16 @@ class Courier:
                 raise
             self._fail(batch, address, _failure(batch, error))
 
+    def _write_and_deliver(self, batch: Batch, destination: MessageDestination) -> None:
+        try:
+            batch = self._write_message(batch, destination)
+        except Exception as error:  # This is no outage, so the destination's other messages are not put off.
+            with self._site.ledger.write() as connection:
+                failed = {item.id: _failure(batch, error) for item in batch.items}
+                deliveries.settle(connection, batch, failed, destination.peer.address)
+        else:
+            self._deliver(batch, destination)
+
     def _write_message(self, batch: Batch, destination: MessageDestination) -> Batch:
         """Return the batch with its message's file and description."""
         site, (item,) = self._site, batch.items
@@ -95,7 +105,7 @@ class Courier:
         with site.ledger.write() as connection:
             if not messages.record_written(connection, batch.study, message, path, digest, len(content)):
                 site.store.remove(path)
-            return replace(batch, items=deliveries.held(connection, batch) or batch.items)
+            return replace(batch, items=deliveries.still_leased(connection, batch) or batch.items)
 
     def _send_all(
         self, batch: Batch, begun: list[Delivery], destination: Destination

@@ -42,12 +42,12 @@ def of_study(connection: Connection, study: Study) -> list[Delivery]:
 
 
 def ever_queued(connection: Connection, study: Study) -> set[str]:
-    """The destinations for which any revision has been queued."""
+    """Return the destinations for which any revision has been queued."""
     return {each.destination for each in of_study(connection, study) if each.state != DeliveryState.RETRIEVED}
 
 
 def still_waiting(connection: Connection, study: Study) -> set[str]:
-    """The destinations that have yet to get some of the current revision."""
+    """Return the destinations that have yet to get some of the current revision."""
     return {each.destination for each in of_study(connection, study) if each.current and each.state in UNDELIVERED}
 
 
@@ -137,8 +137,8 @@ def _update(destination: str, sop_instance_uid: str) -> Update:
     return deliveries.update().where(deliveries.c.destination == destination, deliveries.c.object_id.in_(output))
 
 
-def held(connection: Connection, batch: Batch) -> list[Delivery]:
-    """The batch's deliveries as they now are, without those whose lease has ended."""
+def still_leased(connection: Connection, batch: Batch) -> list[Delivery]:
+    """Return the batch's deliveries as they now are, without those whose lease has ended."""
     return where(connection, batch.lease.held)
 
 
@@ -146,7 +146,7 @@ def begin(connection: Connection, batch: Batch) -> list[Delivery]:
     """Record that the outputs that are still wanted are about to go out, and return them."""
     studies.lock(connection, batch.study.uid)
     connection.execute(deliveries.update().where(batch.lease.held).values(unanswered=deliveries.c.unanswered + 1))
-    return held(connection, batch)
+    return still_leased(connection, batch)
 
 
 def still_wanted(connection: Connection, batch: Batch, item: Delivery) -> bool:

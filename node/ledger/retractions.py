@@ -44,7 +44,7 @@ def _due(destination: str) -> ColumnElement[bool]:
 
 
 def next_due(connection: Connection, destination: str) -> Retraction | None:
-    """It stays due until `settle` is called, in the same transaction."""
+    """Return a destination's next retraction. It stays due until `settle` is called, in the same transaction."""
     study_id = connection.scalar(select(deliveries.c.study_id).where(_due(destination)).limit(1))
     if not (study := studies.lock_where(connection, schema.studies.c.id == study_id) if study_id else None):
         return None

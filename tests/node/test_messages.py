@@ -1,5 +1,7 @@
 """Which messages each history ends with, at a real MLLP server and a real FHIR router."""
 
+import contextlib
+import random
 import uuid
 from dataclasses import replace
 
@@ -8,8 +10,10 @@ import pytest
 
 from benchmarks.rig.ris import Ris, acknowledgement
 from node.admin import actions, erasure
+from node.admin.errors import AdminError
 from node.config import Peer, StudyPolicy
 from node.destinations import destination_for
+from node.destinations.mllp import Mllp
 from node.jobs import delivery
 from node.ledger import deliveries, leases, purging, schema
 from node.ledger.records import Answer, Outcome
@@ -234,6 +238,56 @@ def test_a_message_is_never_offered_outlives_retention_and_goes_with_her_erasure
 def test_a_name_stays_text(sender, ris):
     sender.run(mammogram(0, PatientName=AWKWARD_NAME, SpecificCharacterSet="ISO_IR 192"))
     assert validated(ris.received[0])["PID.F5.R1.C1"] == "Mü|ller&Co"
+
+
+@one_database
+def test_a_message_that_cannot_be_written_holds_up_no_other(sender, ris, monkeypatch):
+    encode = Mllp.encode
+    monkeypatch.setattr(Mllp, "encode", lambda self, each: 1 / 0 if each.study_uid == STUDY else encode(self, each))
+    sender.run(mammogram(0), mammogram(1, BETH, StudyInstanceUID="1.2.4"))
+    assert told(ris) == ["BETH-ID P"]
+
+
+@one_database
+@pytest.mark.parametrize("seed", range(2))
+def test_after_any_history_the_receiver_holds_the_current_result_and_nothing_else(sender, ris, clock, seed):
+    chance, filed = random.Random(seed), {}
+
+    def file_it(control_id):
+        last = hl7.parse(ris.received[-1])
+        area = observed(last)["112196 total"]
+        filed[last["PID.F3"], last["OBR.F18"]] = None if str(area[11]) == "W" else float(str(area[5]))
+        return acknowledgement(control_id)
+
+    def correct():
+        woman = chance.choice([ANNA, BETH]) | {"AccessionNumber": chance.choice("AB")}
+        sender.send(*(mammogram(number, woman) for number in range(chance.randint(1, 3))))
+
+    events = [
+        *[correct] * 3,
+        lambda: sender.reject(mammogram(chance.randint(1, 2))),
+        lambda: actions.withdraw(sender.site, STUDY, "admin"),
+        *[lambda: actions.reprocess(sender.site, STUDY, "admin", send=True, reinstate=True)] * 2,
+        lambda: actions.resend(sender.site, STUDY, "admin"),
+    ]
+    replies = [file_it, file_it, refusal, silence, lambda control_id: file_it(control_id) and ""]
+    correct()
+    for step in range(12):
+        with contextlib.suppress(AdminError):
+            chance.choice(events)()
+        sender.results = RESULTS | {"bac_area_mm2": step + 1}
+        sender.analyse()
+        ris.next_replies = chance.choices(replies, k=20)
+        sender.deliver()
+        clock(chance.choice([0, 5]))
+    ris.next_replies = [file_it] * 100
+    for _ in range(3):
+        clock(4000)
+        sender.deliver()
+    study, expected = sender.detail(), {}
+    if study.findings:
+        expected[study.patient_id, study.accession_number] = study.findings.bac_area_mm2
+    assert {key: area for key, area in filed.items() if area} == expected
 
 
 @pytest.fixture(scope="module")
