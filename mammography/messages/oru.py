@@ -113,12 +113,13 @@ def _results(message: Message) -> Iterator[Segment]:
     statement, status = message.statement, _OBSERVATION_STATUS[message.status]
     gone, why = ("W", "Retracted") if message.status == Status.RETRACTION else ("D", "No longer applies")
     flag = "A" if any(each.abnormal for each in statement.observations) else ""
-    rows: list[tuple[dict[int, Field], str]] = [
-        ({2: "ST", 3: _coded(_DICOM_STUDY), 4: "1", 5: message.study_uid, 11: "O"}, ""),
-        *((_observation(each) | {11: status}, each.note) for each in statement.observations),
-        *(({2: "ST", 3: _coded(name), 4: scope, 5: why, 11: gone}, "") for name, scope in message.taken_back),
-        ({2: "TX", 3: _coded(DIAGNOSTIC_IMAGING_REPORT), 5: _lines(statement.text), 8: flag, 11: status}, ""),
-    ]
+    study: dict[int, Field] = {2: "ST", 3: _coded(_DICOM_STUDY), 4: "1", 5: message.study_uid, 11: "O"}
+    rows = [(study, "")]  # the fields of each OBX, and its note
+    for each in statement.observations:
+        rows.append((_observation(each) | {11: status}, each.note))
+    for name, scope in message.taken_back:
+        rows.append(({2: "ST", 3: _coded(name), 4: scope, 5: why, 11: gone}, ""))
+    rows.append(({2: "TX", 3: _coded(DIAGNOSTIC_IMAGING_REPORT), 5: _lines(statement.text), 8: flag, 11: status}, ""))
     for number, (fields, note) in enumerate(rows, 1):
         yield "OBX", {1: str(number), **fields}
         if note:

@@ -213,9 +213,8 @@ def record_written(connection: Connection, study: Study, message: Message, path:
     if kind == MessageKind.HL7:
         description += f", control ID {control_id(message.uid)}"
     listed = {"series_instance_uid": message.report_uid, "series_description": description}
-    header = MessageHeader(
-        **dict(output.header) | listed, topics=tuple(each.topic for each in message.statement.observations)
-    )
+    topics = [each.topic for each in message.statement.observations]
+    header = MessageHeader.model_validate(dict(output.header) | listed | {"topics": topics})
     written = {"header": header.model_dump(mode="json"), "path": path, "digest": digest, "size": size}
     connection.execute(objects.update().where(objects.c.id == output.id).values(listed | written))
     return True
