@@ -63,7 +63,7 @@ def queue(connection: Connection, study: Study, destinations: Mapping[str, Peer]
     kept = select(objects.c.id, objects.c.kind).where(_current_outputs(study), objects.c.path.is_not(None))
     outputs = connection.execute(kept.order_by(objects.c.id)).all()
     fresh = UNLEASED | due_in(0) | {"state": DeliveryState.PENDING, "attempts": 0, "refusals": 0, "note": ""}
-    fresh |= {"queued_at": time.time(), "priority": study.priority, "transaction_uid": None}
+    fresh |= {"queued_at": time.time(), "priority": study.priority, "transaction_uid": None, "changed": True}
     rows = []
     for title, peer in recipients.choose(connection, study, revision, destinations).items():
         if peer.message_kind:

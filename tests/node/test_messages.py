@@ -249,7 +249,7 @@ def test_a_message_that_cannot_be_written_holds_up_no_other(sender, ris, monkeyp
 
 
 @one_database
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", [0, 6])
 def test_after_any_history_the_receiver_holds_the_current_result_and_nothing_else(sender, ris, clock, seed):
     chance, filed = random.Random(seed), {}
 
