@@ -24,3 +24,18 @@ groups:
         expr: mammonode_models_differ == 1
         for: 30m
         annotations: {summary: "Workers run different models."}
+      # The node makes these three tests itself; see docs/quality.md. Looking back an hour bridges a restart, and keeps
+      # a rate that hovers at the limit from firing again and again.
+      - alert: MammonodeDeviceOffBaseline
+        expr: max_over_time(mammonode_quality_alert{reason="baseline"}[1h]) == 1
+        annotations: {summary: "{{ $labels.device }} has left its baseline ({{ $labels.measure }}). See the quality page."}
+      - alert: MammonodeDeviceOffTarget
+        expr: max_over_time(mammonode_quality_alert{reason="target"}[1h]) == 1
+        annotations: {summary: "{{ $labels.device }} is outside the site's target ({{ $labels.measure }}). See the quality page."}
+      - alert: MammonodeStudiesFailing
+        expr: max_over_time(mammonode_quality_alert{reason="run"}[1h]) == 1
+        annotations: {summary: "Studies from {{ or $labels.device \"several devices\" }} fail one after another. Run `studies --state failed`."}
+      - alert: MammonodeQualityNotCounted
+        expr: up{job="mammonode"} == 1 unless on (job, instance) time() - mammonode_quality_timestamp_seconds < 900
+        for: 30m
+        annotations: {summary: "The quality figures are out of date, so their alerts cannot fire. See the node's log."}

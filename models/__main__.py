@@ -40,11 +40,20 @@ ARCHITECTURES = {
 }
 OPEN_STEPS = {Task.BAC: 24_000, Task.BIRADS: 2_400, Task.DENSITY: 1}
 SITE_STEPS = 4_000
+_ONE_SOURCE = "Name either a folder of images with --data, or a node's results with --results."
 
 Tasks = Annotated[Task | None, typer.Argument(help="If left out, those that the data allows.")]
-Data = Annotated[
-    Path,
-    typer.Option(exists=True, file_okay=False, help="The folder that holds cdd-cesm, or a folder of DICOM studies."),
+_DATA = typer.Option(exists=True, file_okay=False, help="The folder that holds cdd-cesm, or a folder of DICOM studies.")
+Data = Annotated[Path, _DATA]
+OptionalData = Annotated[Path | None, _DATA]
+Results = Annotated[
+    Path | None,
+    typer.Option(
+        exists=True,
+        dir_okay=False,
+        help="In the place of --data: the file that `python -m node results` wrote. Its verdicts are the labels, "
+        "unless --labels names others.",
+    ),
 ]
 Labels = Annotated[
     Path | None,
@@ -164,9 +173,10 @@ def train(
 
 @app.command()
 def evaluate(
-    data: Data,
     out: Annotated[Path, typer.Option(file_okay=False, help="Gets TASK.html and TASK.json.")],
     task: Tasks = None,
+    data: OptionalData = None,
+    results: Results = None,
     labels: Labels = None,
     model: Source = None,
     against: Annotated[str | None, typer.Option(help="BI-RADS: a second model, for DeLong's test.")] = None,
@@ -198,6 +208,13 @@ def evaluate(
 
     tune_memory()
     with _explained():
+        if results and not data:
+            if against or cross_validate or across_views or feature_maps or experiments:
+                raise ValueError("--against and the experiments need images: use --data")
+            _evaluate_stored(task, results, labels, model, out, update_card=update_card)
+            return
+        if results or not data:
+            raise ValueError(_ONE_SOURCE)
         run = Run(data, out, work, Runtime.choose(device, precision), "", steps, labels=labels)
         asked = evaluation.Evaluation(
             run, model, against, split, cases, vendors, cross_validate, across_views, feature_maps, experiments
@@ -206,11 +223,30 @@ def evaluate(
             typer.echo(evaluation.evaluate(each, asked, update_card=update_card))
 
 
+def _evaluate_stored(
+    task: Task | None, path: Path, labels: Path | None, model: str | None, out: Path, *, update_card: bool
+) -> None:
+    from models.datasets.results import StoredResults
+    from models.evaluation.run import evaluate_stored
+    from models.evaluation.stored import has_label
+
+    results = StoredResults.read(path, labels)
+    if task or model:
+        tasks = [task or Task.BIRADS]
+    else:
+        tasks = [each for each in Task if any(has_label(each, exam) for exam in results.exams)]
+    if not tasks:
+        raise ValueError(f"{path} holds no verdict yet. Name a table of assessments with --labels.")
+    for each in tasks:
+        typer.echo(evaluate_stored(each.value, results, model, out, update_card=update_card))
+
+
 @app.command()
 def recalibrate(
-    data: Data,
-    labels: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="A CSV or .xlsx table of assessments.")],
     out: Annotated[Path, typer.Option(file_okay=False)],
+    data: OptionalData = None,
+    results: Results = None,
+    labels: Labels = None,
     model: Source = None,
     recall_rate: Annotated[
         float, typer.Option(min=1, max=50, metavar="PERCENT", help="The most normal women to recall.")
@@ -226,15 +262,24 @@ def recalibrate(
     from models.birads.model import BiradsModel
     from models.birads.tuning import Promises
     from models.datasets.archive import Archive
+    from models.datasets.results import StoredResults
     from models.runtime import Runtime
 
     tune_memory()
     with _explained():
         runtime = Runtime.choose(device)
-        before, archive = BiradsModel.load(model, runtime), Archive.read(data, labels)
-        typer.echo(archive.summary)
-        promises = Promises(recalled=recall_rate / 100, cleared=cleared / 100)
-        tuning = recalibration.recalibrate(before, archive.exams, out, runtime, promises)
+        before, promises = BiradsModel.load(model, runtime), Promises(recall_rate / 100, cleared / 100)
+        if results and not data:
+            tuning = recalibration.tune_on_stored(before, StoredResults.read(results, labels), promises)
+        elif results or not data:
+            raise ValueError(_ONE_SOURCE)
+        elif not labels:
+            raise ValueError("Name the assessments of the images with --labels.")
+        else:
+            archive = Archive.read(data, labels)
+            typer.echo(archive.summary)
+            tuning = recalibration.tune_on_archive(before, archive, runtime, promises)
+        recalibration.write_recalibrated(before, tuning, out)
     used = sum(bool(each.scores) for each in tuning.sample.exams)
     typer.echo(f"{used} exams were used: one for each woman that the model was not trained on and could score.")
     rich.print(recalibration.before_and_after(tuning, before.settings), recalibration.operating_points(tuning))

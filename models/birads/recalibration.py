@@ -2,7 +2,7 @@
 
 import re
 import shutil
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -10,18 +10,22 @@ import numpy as np
 from rich.table import Table
 
 from mammography.arrays import Array
+from models.birads import stored
 from models.birads.model import BiradsModel, BiradsSettings
 from models.birads.scoring import Positives, ScoredExam, score_exams, unseen
 from models.birads.tuning import Promises, fit_calibration, set_thresholds
 from models.brought.onnx_model import OnnxDescription
 from models.cards import RECALIBRATED, SEEN, WEIGHTS, new_version, seen_studies, study_token, write_card
-from models.datasets.archive import LabelledExam
+from models.datasets.archive import Archive, LabelledExam
+from models.datasets.results import StoredResults
 from models.evaluation.birads_screening import Screening
 from models.runtime import Runtime
 
 OTHER_RECALL_RATES = (0.02, 0.05, 0.1, 0.15, 0.2)
 _RECALIBRATED = " Recalibrated on "
 _ABOUT_SETTINGS = re.compile("probabilities|threshold|clears", re.IGNORECASE)  # limits that new settings outdate
+
+Scorer = Callable[[Sequence[LabelledExam]], list[ScoredExam]]
 
 
 @dataclass(frozen=True)
@@ -62,18 +66,39 @@ class Tuning:
         return replace(self.sample, exams=[each.under(settings) for each in self.sample.exams])
 
 
-def tune(model: BiradsModel, exams: Sequence[LabelledExam], runtime: Runtime, promises: Promises) -> Tuning:
+def _one_for_each_woman(exams: Sequence[LabelledExam], positives: Positives) -> list[LabelledExam]:
+    """A woman's exams are alike, and the margins count on independent ones. A positive exam is the one that is kept."""
+    ranked = sorted(exams, key=lambda exam: (positives.includes(exam), exam.label.normal))
+    return list({exam.patient: exam for exam in ranked}.values())
+
+
+def _tune(exams: Sequence[LabelledExam], score: Scorer, promises: Promises) -> Tuning:
     """A sample that is too small is refused before any image is read."""
     positives = Positives.of(exams)
-    # A woman's exams are alike, and the margins count on independent ones. Her positive exam is the one that is kept.
-    ranked = sorted(exams, key=lambda exam: (positives.includes(exam), exam.label.normal))
-    exams = list({exam.patient: exam for exam in ranked}.values())
+    exams = _one_for_each_woman(exams, positives)
     promises.check_sample(
         normals=sum(exam.label.normal for exam in exams), positives=sum(map(positives.includes, exams))
     )
-    sample = Screening(score_exams(model, exams, runtime), positives)
+    sample = Screening(score(exams), positives)
     promises.check_sample(normals=len(sample.normal), positives=len(sample.positive))
     return Tuning(sample, promises)
+
+
+def tune(model: BiradsModel, exams: Sequence[LabelledExam], runtime: Runtime, promises: Promises) -> Tuning:
+    return _tune(exams, lambda chosen: score_exams(model, chosen, runtime), promises)
+
+
+def tune_on_archive(model: BiradsModel, archive: Archive, runtime: Runtime, promises: Promises) -> Tuning:
+    """Patients that the weights were trained on are left out, as their scores are too good."""
+    return tune(model, unseen(archive.exams, seen_studies(model.folder, [SEEN])), runtime, promises)
+
+
+def tune_on_stored(model: BiradsModel, results: StoredResults, promises: Promises) -> Tuning:
+    """Do as `tune_on_archive`, with the scores that a node has stored."""
+    scored = {each.exam.study: each for each in stored.for_recalibration(results, model)}
+    exams = unseen([each.exam for each in results.exams], seen_studies(model.folder, [SEEN]))
+    usable = [exam for exam in exams if exam.study in scored]
+    return _tune(usable, lambda chosen: [scored[exam.study] for exam in chosen], promises)
 
 
 def _by_woman(exams: Sequence[ScoredExam]) -> bool:
@@ -100,11 +125,8 @@ def _recalls(exams: Sequence[ScoredExam]) -> tuple[Array, Array]:
     return np.array([logit for logit, _ in pairs]), np.array([recalled for _, recalled in pairs], bool)
 
 
-def recalibrate(
-    model: BiradsModel, exams: Sequence[LabelledExam], out: Path, runtime: Runtime, promises: Promises
-) -> Tuning:
-    """Patients that the weights were trained on are left out, as their scores are too good."""
-    tuning = tune(model, unseen(exams, seen_studies(model.folder, [SEEN])), runtime, promises)
+def write_recalibrated(model: BiradsModel, tuning: Tuning, out: Path) -> None:
+    promises = tuning.promises
     card, sample = model.card, tuning.sample
     data = (
         f"{card.data.partition(_RECALIBRATED.strip())[0].strip()}{_RECALIBRATED}{len(sample.exams)} of a site's exams, "
@@ -126,7 +148,6 @@ def recalibrate(
         _copy_weights(model, model.folder, out)
     (out / RECALIBRATED).write_text("\n".join(sorted(study_token(each.exam.study) for each in sample.exams)))
     write_card(out, card.model_copy(update=changes))
-    return tuning
 
 
 def _copy_weights(model: BiradsModel, folder: Path, out: Path) -> None:

@@ -1,8 +1,6 @@
 """A site's archive, matched to its labels. Only file names are held; pixels are read when they are used."""
 
-import re
-import unicodedata
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -10,12 +8,12 @@ from typing import Self
 
 from mammography.findings import Category, DensityCategory
 from mammography.folders import Study, find_studies, open_study
-from mammography.images.header import read_header
+from mammography.images.header import Header, read_header
 from mammography.images.selection import Position, candidates
 from mammography.images.views import SIDES, STANDARD_VIEWS, Side
 from mammography.thresholds import device_name
 from models.datasets.examples import DatasetError, Split, split_patients
-from models.datasets.labels import Label, read_labels
+from models.datasets.labels import Label, LabelMatcher
 from models.datasets.masks import patient_of
 from models.preparation.view import View, read_breast
 
@@ -77,27 +75,20 @@ class Archive:
 
     @classmethod
     def read(cls, folder: Path, table: Path) -> Self:
-        labels, (studies, unreadable) = read_labels(table), find_studies([folder])
-        spellings = defaultdict(list)
-        for key in labels:
-            spellings[_as_number(key)].append(key)
+        labels, (studies, unreadable) = LabelMatcher(table), find_studies([folder])
         exams, left_out = [], Counter({"unreadable files": len(unreadable)})
-        owners: dict[str, str] = {}
-        for uid, paths in studies.items():
+        for paths in studies.values():
             files = open_study(paths)
+            if not (best := {position: choices[0].image for position, choices in candidates(list(files)).items()}):
+                left_out["studies with no usable view"] += 1
+                continue
+            first = next(iter(best.values()))
             accessions = sorted({header.identity.accession_number for header in files})
-            alike = [keys[0] for each in accessions if len(keys := spellings[_as_number(each)]) == 1]
-            found = next((key for key in (uid, *accessions, *alike) if key in labels), None)
-            if found is None:
+            if label := labels.match(first.study_instance_uid, accessions, patient_of(first)):
+                exams.append(_exam(files, best, label))
+            else:
                 left_out["studies with no label"] += 1
-            elif exam := _exam(files, labels[found]):
-                if owners.setdefault(found, exam.patient) != exam.patient:
-                    raise DatasetError(
-                        f"{exam.label.where}: the accession number fits studies of two patients, such as {uid}; "
-                        "use study UIDs"
-                    )
-                exams.append(exam)
-        unmatched = [label.where for key, label in labels.items() if key not in owners]
+        unmatched = labels.unmatched
         left_out["labels that matched no images"] = len(unmatched)
         archive = cls(_split(exams), unmatched, +left_out)
         if not exams:
@@ -118,18 +109,7 @@ class Archive:
         return f"{text} Left out: {left_out}."
 
 
-def _as_number(key: str) -> str:
-    """Return what is left of a key that has been through a spreadsheet."""
-    key = unicodedata.normalize("NFKC", key)
-    if re.fullmatch(r"\d{1,3}([ ,.']\d{3})+", key):  # It has grouped the thousands.
-        key = re.sub(r"\D", "", key)
-    return match[1] if (match := re.fullmatch(r"0*(\d+)([.,]0+)?", key)) else key.casefold()
-
-
-def _exam(files: Study, label: Label) -> LabelledExam | None:
-    best = {position: choices[0].image for position, choices in candidates(list(files)).items()}
-    if not best:
-        return None
+def _exam(files: Study, best: Mapping[Position, Header], label: Label) -> LabelledExam:
     first = next(iter(best.values()))
     return LabelledExam(
         study=first.study_instance_uid,

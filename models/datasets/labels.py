@@ -1,5 +1,7 @@
 """A table of BI-RADS assessments, as a RIS exports it: one row an exam, or one a breast."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -75,6 +77,42 @@ def read_labels(path: Path) -> dict[str, Label]:
         )
     _refuse_repeated_results(path, labels)
     return labels
+
+
+class LabelMatcher:
+    """Finds each study's label in a table, and keeps track of the labels that no study has asked for."""
+
+    def __init__(self, table: Path) -> None:
+        self._labels = read_labels(table)
+        self._spellings = defaultdict(list)
+        for key in self._labels:
+            self._spellings[_after_spreadsheet(key)].append(key)
+        self.matched: dict[str, str] = {}  # the patient of each key
+
+    def match(self, study_uid: str, accession_numbers: Sequence[str], patient: str) -> Label | None:
+        spelt_alike = (self._spellings[_after_spreadsheet(each)] for each in accession_numbers)
+        keys = study_uid, *accession_numbers, *(alike[0] for alike in spelt_alike if len(alike) == 1)
+        if (key := next((each for each in keys if each in self._labels), None)) is None:
+            return None
+        if self.matched.setdefault(key, patient) != patient:
+            raise DatasetError(
+                f"{self._labels[key].where}: the accession number fits studies of two patients, such as {study_uid}; "
+                "use study UIDs"
+            )
+        return self._labels[key]
+
+    @property
+    def unmatched(self) -> list[str]:
+        """The line of each."""
+        return [label.where for key, label in self._labels.items() if key not in self.matched]
+
+
+def _after_spreadsheet(key: str) -> str:
+    """Return what is left of a key that has been through a spreadsheet."""
+    key = unicodedata.normalize("NFKC", key)
+    if re.fullmatch(r"\d{1,3}([ ,.']\d{3})+", key):  # It has grouped the thousands.
+        key = re.sub(r"\D", "", key)
+    return match[1] if (match := re.fullmatch(r"0*(\d+)([.,]0+)?", key)) else key.casefold()
 
 
 def _is_header(row: Row) -> bool:

@@ -1,6 +1,6 @@
 """The BI-RADS test on a site's archive, and the paper's experiments on training size and resolution."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -42,6 +42,22 @@ def _by_breast(exams: Sequence[ScoredExam]) -> Section:
     return analysed("The archive", about, breasts)
 
 
+def figures(screening: Screening) -> list[Section]:
+    return [birads_screening.by_woman(screening), _by_breast(screening.exams), birads_screening.by_device(screening)]
+
+
+def left_out(scored: Sequence[ScoredExam], counts: Mapping[str, int], unmatched: Sequence[str]) -> Section:
+    failures = {each.exam.study: each.failure for each in scored if each.failure}
+    details = {
+        **counts,
+        "labels that matched no images": len(unmatched),
+        "exams that could not be scored": len(failures),
+        "lines of the labels that matched no images": unmatched,
+        "not scored": failures,
+    }
+    return Section("Left out", "What the figures do not cover.", details=details)
+
+
 def evaluate_site(
     model: BiradsModel,
     archive: Archive,
@@ -53,23 +69,16 @@ def evaluate_site(
     exams = unseen(archive.exams, seen_studies(model.folder) | seen_studies(other.folder if other else None))
     scored = score_exams(model, exams, runtime, [density] if density else [])
     screening = Screening(scored, Positives.of(exams))
-    failures = {each.exam.study: each.failure for each in scored if each.failure}
-    counts = {
-        **archive.left_out,
-        "labels that matched no images": len(archive.unmatched),
-        "exams of patients that a model has seen": len(archive.exams) - len(exams),
-        "exams that could not be scored": len(failures),
-    }
-    sections = [birads_screening.by_woman(screening), _by_breast(scored), birads_screening.by_device(screening)]
+    sections = figures(screening)
     if density:
         sections.append(birads_screening.density(scored))
     if other:
         sections[1].details[f"the other model, {other.card.name}"] = _against(
             screening, score_exams(other, exams, runtime)
         )
-    details = counts | {"lines of the labels that matched no images": archive.unmatched, "not scored": failures}
-    left_out = Section("Left out", "What the figures do not cover.", details=details)
-    return [*sections, birads_screening.missed(screening), left_out], screening.performance()
+    counts = {**archive.left_out, "exams of patients that a model has seen": len(archive.exams) - len(exams)}
+    sections += [birads_screening.missed(screening), left_out(scored, counts, archive.unmatched)]
+    return sections, screening.performance()
 
 
 def _against(screening: Screening, others: Sequence[ScoredExam]) -> dict[str, object]:

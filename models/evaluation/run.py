@@ -1,10 +1,12 @@
 """`evaluate`: choose the tests that the data allows, and write their report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from rich import get_console
 
+from mammography.findings import TaskName
 from models.bac.model import BacModel
 from models.birads.model import BiradsModel
 from models.cards import SHIPPED, Card, ModelError, read_card, seen_studies, write_card
@@ -12,14 +14,16 @@ from models.datasets import cesm, rsna
 from models.datasets.archive import Archive
 from models.datasets.examples import DatasetError, Split
 from models.datasets.masks import masked_studies
+from models.datasets.results import StoredResults
 from models.density.model import DensityModel
 from models.density.task import DensityTask
-from models.evaluation import bac_open, bac_site, birads_open, birads_site
+from models.evaluation import bac_open, bac_site, birads_open, birads_site, stored
 from models.evaluation.density import evaluate_density
 from models.evaluation.report import Section, plain, write_report
 from models.evaluation.screening_open import evaluate_screening
 from models.preparation.view import View, read_breast
 from models.run import Run
+from models.runtime import Runtime
 
 
 @dataclass(frozen=True)
@@ -37,18 +41,40 @@ class Evaluation:
 
 
 def evaluate(task: str, asked: Evaluation, *, update_card: bool) -> Path:
-    folder = Path(asked.model or SHIPPED / task)
-    if update_card and not folder.is_dir():
-        raise ModelError("--update-card needs a model's folder. `recalibrate` makes one for a Python class.")
+    folder = _folder(task, asked.model, update_card=update_card)
     if task == "density":
         card, sections = evaluate_density(folder, asked.run, asked.split)
     else:
         card, sections = _bac(asked, folder) if task == "bac" else _birads(asked)
     if update_card:
-        figures = {each.title: {"about": each.about} | plain(each.figures) for each in sections if each.figures}
-        changes = {"figures": figures, "performance": card.performance, "sha256": card.sha256}
-        write_card(folder, read_card(folder, task).model_copy(update=changes))
+        _update_card(folder, card, sections)
     return write_report(asked.run.out, card.identity, sections)
+
+
+def evaluate_stored(task: TaskName, results: StoredResults, model: str | None, out: Path, *, update_card: bool) -> Path:
+    folder = _folder(task, model, update_card=update_card)
+    if task == "birads":
+        # The network is not run. It is loaded because a brought classifier's hash is of its files.
+        loaded = BiradsModel.load(model, Runtime.choose("cpu"))
+        card, sections = stored.evaluate_birads(results, loaded, update_card=update_card)
+    else:
+        card, sections = stored.evaluate_bac_or_density(results, task, folder)
+    if update_card:
+        _update_card(folder, card, sections)
+    return write_report(out, card.identity, sections)
+
+
+def _folder(task: str, model: str | None, *, update_card: bool) -> Path:
+    folder = Path(model or SHIPPED / task)
+    if update_card and not folder.is_dir():
+        raise ModelError("--update-card needs a model's folder. `recalibrate` makes one for a Python class.")
+    return folder
+
+
+def _update_card(folder: Path, card: Card, sections: Sequence[Section]) -> None:
+    figures = {each.title: {"about": each.about} | plain(each.figures) for each in sections if each.figures}
+    changes = {"figures": figures, "performance": card.performance, "sha256": card.sha256}
+    write_card(folder, read_card(folder, card.task).model_copy(update=changes))
 
 
 def _bac(asked: Evaluation, folder: Path) -> tuple[Card, list[Section]]:

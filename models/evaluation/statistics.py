@@ -36,6 +36,29 @@ class Share:
         return "{:.1%} ({:.1%} to {:.1%}) of {}".format(self.value, *self.interval, self.total)
 
 
+@dataclass(frozen=True)
+class Coverage:
+    """The share that has a label, of the exams that the model flagged and of the others."""
+
+    flagged: Share
+    others: Share
+
+    @classmethod
+    def of(cls, exams: Sequence[tuple[bool, bool]]) -> Self:
+        """Each pair says whether an exam was flagged, and whether it has a label."""
+        return cls(
+            flagged=Share.of([labelled for flagged, labelled in exams if flagged]),
+            others=Share.of([labelled for flagged, labelled in exams if not flagged]),
+        )
+
+    @property
+    def selective(self) -> bool:
+        """Whether one share is over a quarter more than the other, and beyond chance."""
+        table = [[each.count, each.total - each.count] for each in (self.flagged, self.others)]
+        low, high = sorted((self.flagged.value, self.others.value))
+        return bool(high > 1.25 * low and stats.fisher_exact(table).pvalue < 0.01)
+
+
 def _placements(positive: Array, scores: Array) -> tuple[Array, Array]:
     """DeLong's components: for each case, the share of the other class that it is rightly ordered against."""
     ranks = stats.rankdata(scores)

@@ -7,29 +7,12 @@ from dataclasses import dataclass
 from pydantic import BaseModel
 
 from mammography.images.selection import not_screening
+from mammography.rates import Rate
 from mammography.thresholds import LEAST_STUDIES, DeviceThreshold, device_name, threshold_for_rate
 from node.admin.errors import AdminError
 from node.ledger import listing, roster
 from node.ledger.database import Connection
 from node.site import Site
-
-
-class Rate(BaseModel):
-    """A share of women, with its 95% interval."""
-
-    rate: float
-    low: float
-    high: float
-
-    @classmethod
-    def of(cls, recalled: Sequence[bool]) -> "Rate":
-        from scipy.stats import binomtest  # slow to import, and only this command needs it
-
-        interval = binomtest(sum(recalled), len(recalled)).proportion_ci(method="wilson")
-        return cls(rate=sum(recalled) / len(recalled), low=interval.low, high=interval.high)
-
-    def __str__(self) -> str:
-        return f"{self.rate:.1%} ({self.low:.1%} to {self.high:.1%})"
 
 
 class Proposal(BaseModel):

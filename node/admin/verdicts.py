@@ -121,12 +121,12 @@ def give(site: Site, uid: str, user: User, change: Change) -> str:
 
 
 def as_cells(label: Mapping[verdicts.Question, str]) -> dict[str, object]:
-    """Return a study's label under `COLUMNS`. It has no note, as a note may name the woman."""
+    """Return a study's label under `COLUMNS`."""
     left, right = _BREASTS.get(label.get("assessment", ""), (None, None))
     values = label.get("bac"), left, right, label.get("density"), label.get("referred")
     return dict(zip(COLUMNS, values, strict=True))
 
 
 def cells(connection: Connection, listed: Sequence[Study]) -> dict[int, dict[str, object]]:
-    labels = verdicts.labels(connection, [study.id for study in listed])
+    labels = verdicts.labels(connection, listed)
     return {study.id: as_cells(labels.get(study.id, {})) for study in listed}

@@ -1,14 +1,18 @@
 """The commands that say how the models do at this site."""
 
+import sys
 from datetime import datetime
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from mammography.plurals import counted
 from node import printing
 from node.admin import cohort
+from node.admin.results import write_results
 from node.admin.thresholds import propose
-from node.commands.common import Json, open_site
+from node.commands.common import Json, OptionalDay, command_actor, open_site
 
 app = typer.Typer()
 
@@ -24,6 +28,21 @@ def thresholds(
         proposals = propose(site, recall_rate / 100)
     printing.show(proposals, json, lambda: printing.proposals(proposals))
     raise typer.Exit(not any(each.threshold for each in proposals))
+
+
+@app.command()
+def results(
+    context: typer.Context,
+    out: Annotated[Path | None, typer.Option(dir_okay=False, help="The CSV file; standard output by default.")] = None,
+    since: OptionalDay = None,
+    until: OptionalDay = None,
+) -> None:
+    """Write the stored results and the readers' verdicts, for `python -m models evaluate` and `recalibrate`."""
+    with (
+        open_site(context, OSError) as site,
+        out.open("w", newline="", encoding="utf-8-sig") if out else sys.stdout as lines,
+    ):
+        typer.echo(counted(write_results(site, lines, command_actor(), since, until), "study"), err=True)
 
 
 @app.command()

@@ -22,7 +22,8 @@ from node.ledger.verdicts import void_revisions
 
 _BATCH = 500  # studies; intake waits while a batch is written
 
-_FINISHED = studies.c.state.in_([StudyState.ANALYSED, StudyState.FAILED])
+# Adding nothing to the state keeps the planner off its index, as nearly every study is finished.
+_FINISHED = (studies.c.state + "").in_([StudyState.ANALYSED, StudyState.FAILED])
 _UP_TO_DATE = func.coalesce(summaries.c.revision, 0) == studies.c.revision
 _LATEST = (revisions.c.study_id == studies.c.id) & (revisions.c.number == studies.c.revision)
 
@@ -134,13 +135,21 @@ def in_exam_order(connection: Connection) -> list[Summary]:
     return sorted(found, key=lambda each: (each.examined, each.study_id))
 
 
-def stored_results(connection: Connection, since: str, until: str) -> Iterator[StoredResult]:
-    """Yield the current findings of the exams from one timestamp to another, in order of arrival."""
+def stored_results(ledger: Ledger, since: str, until: str) -> Iterator[list[StoredResult]]:
+    """Yield the current findings of the exams from one timestamp to another, a page at a time."""
     query = select(studies, revisions.c.findings, summaries.c["device", "screening"])
-    query = query.join_from(studies, summaries).join(revisions, _LATEST).order_by(studies.c.id)
-    wanted = _FINISHED, _UP_TO_DATE, revisions.c.void.is_(None), summaries.c.examined.between(since, until)
-    for row in connection.execute(query.where(*wanted).execution_options(yield_per=_BATCH)):
-        yield StoredResult(Study.of(row), Findings.model_validate(row.findings), row.device, row.screening)
+    query = query.join_from(studies, summaries).join(revisions, _LATEST).where(_FINISHED, _UP_TO_DATE)
+    in_period = select(summaries.c.study_id).where(summaries.c.examined.between(since, until))
+    with ledger.read() as connection:
+        ids = connection.scalars(in_period.order_by(summaries.c.study_id)).all()
+    for start in range(0, len(ids), _BATCH):
+        page = query.where(studies.c.id.in_(ids[start : start + _BATCH]), revisions.c.void.is_(None))
+        with ledger.read() as connection:
+            rows = connection.execute(page.order_by(studies.c.id)).all()
+        yield [
+            StoredResult(Study.of(row), Findings.model_validate(row.findings), row.device, row.screening)
+            for row in rows
+        ]
 
 
 def baseline_starts(connection: Connection) -> dict[str, str]:

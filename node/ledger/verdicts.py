@@ -1,11 +1,11 @@
 """Readers' answers about a study. An answer counts for as long as the revision that it was given on is not void."""
 
 import time
-from collections.abc import Collection
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
-from sqlalchemy import Connection, select
+from sqlalchemy import ColumnElement, Connection, Row, case, select, true
 
 from node.ledger.records import Revision, Study
 from node.ledger.schema import revisions
@@ -48,17 +48,34 @@ def void_revisions(connection: Connection) -> set[tuple[int, int]]:
     return {(study_id, number) for study_id, number in connection.execute(query)}
 
 
-def labels(connection: Connection, study_ids: Collection[int] | None = None) -> dict[int, dict[Question, str]]:
+def _counting(connection: Connection, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
+    query = select(verdicts.c["study_id", "revision", "question", "answer", "reader"]).order_by(verdicts.c.id)
+    rows = connection.execute(query.where(*conditions)).all()
+    void = void_revisions(connection)
+    return [row for row in rows if row[:2] not in void]
+
+
+def _of(listed: Sequence[Study]) -> ColumnElement[bool]:
+    """Leave out answers on a later revision than the caller has read, as that may be another woman's."""
+    latest = case({study.id: study.revision for study in listed} or {0: 0}, value=verdicts.c.study_id)
+    return verdicts.c.study_id.in_([study.id for study in listed]) & (verdicts.c.revision <= latest)
+
+
+def labels(connection: Connection, listed: Sequence[Study] | None = None) -> dict[int, dict[Question, str]]:
     """Return the answers that count, of these studies or of all, by study ID.
 
     Where readers differ, the last to answer gives the label, as an arbiter does after double reading.
     """
-    query = select(verdicts.c["study_id", "revision", "question", "answer"]).order_by(verdicts.c.id)
-    if study_ids is not None:
-        query = query.where(verdicts.c.study_id.in_(study_ids))
-    void = void_revisions(connection)
     found: dict[int, dict[Question, str]] = {}
-    for study_id, revision, question, answer in connection.execute(query).all():
-        if (study_id, revision) not in void:
-            found.setdefault(study_id, {})[question] = answer
+    whose = true() if listed is None else _of(listed)
+    for study_id, _, question, answer, _ in _counting(connection, whose, verdicts.c.question != "note"):
+        found.setdefault(study_id, {})[question] = answer
+    return found
+
+
+def notes(connection: Connection, listed: Sequence[Study]) -> dict[int, list[str]]:
+    """Return the notes that count, each after its reader's name, by study ID."""
+    found: dict[int, list[str]] = {}
+    for row in _counting(connection, _of(listed), verdicts.c.question == "note"):
+        found.setdefault(row.study_id, []).append(f"{row.reader}: {row.answer}")
     return found

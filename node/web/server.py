@@ -11,11 +11,12 @@ from starlette.exceptions import HTTPException
 
 from mammography import PRODUCT, __version__
 from node.admin.errors import AdminError, NotFoundError
+from node.admin.quality import LatestReport
 from node.config import ANY
 from node.ledger.database import LedgerAccessError
 from node.logs import describe, log
 from node.site import Site, StartError
-from node.web import api, audit, health, login, pages, verdicts
+from node.web import api, audit, health, login, pages, quality, verdicts
 from node.web.credentials import Credentials
 from node.web.guard import SameSiteOnly
 
@@ -38,10 +39,19 @@ def create_app(site: Site) -> FastAPI:
     # FastAPI's own documentation pages load scripts from other sites, so only the OpenAPI file is served.
     app = FastAPI(title=PRODUCT, version=__version__, docs_url=None, redoc_url=None)
     app.state.site, app.state.credentials = site, Credentials(site)
+    app.state.quality = LatestReport(site)
     app.middleware("http")(SameSiteOnly(site.config.web))
     for kind in (HTTPException, AdminError, LedgerAccessError):
         app.add_exception_handler(kind, _problem)
-    for router in (health.router, login.router, api.router, verdicts.router, audit.router, pages.router):
+    for router in (
+        health.router,
+        login.router,
+        api.router,
+        verdicts.router,
+        quality.router,
+        audit.router,
+        pages.router,
+    ):
         app.include_router(router)
     app.mount("/static", StaticFiles(packages=[("node.web", "static")]))
     return app

@@ -32,6 +32,8 @@ ABOVE_VIEWER = {
     "GET /api/audit": Role.ADMINISTRATOR,
     "GET /api/audit/{number}": Role.ADMINISTRATOR,
     "POST /api/echo": Role.ADMINISTRATOR,
+    "POST /api/quality/baseline": Role.ADMINISTRATOR,
+    "POST /api/studies/{uid}/verdicts": Role.READER,
     "POST /api/studies/{uid}/release": Role.ADMINISTRATOR,
     "POST /api/studies/{uid}/reprocess": Role.ADMINISTRATOR,
     "POST /api/studies/{uid}/resend": Role.ADMINISTRATOR,
