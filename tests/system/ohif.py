@@ -50,6 +50,8 @@ _SHOWN = """() => {
 # else, such as the image or a thumbnail, happens to be drawn later. So the tests ask for the redraw themselves.
 _REDRAW_MARKS = """() => cornerstoneTools.utilities.triggerAnnotationRenderForViewportIds(
     [services.viewportGridService.getActiveViewportId()])"""
+_HAS_SERIES = """(count) => new Set(services.displaySetService.getActiveDisplaySets()
+    .map((each) => each.SeriesInstanceUID)).size >= count"""
 _DISPLAY_SET = """(uid) => services.displaySetService.getActiveDisplaySets()
     .find((each) => !each.madeInClient && each.instance?.SOPInstanceUID === uid).displaySetInstanceUID"""
 
@@ -75,6 +77,8 @@ class Viewer:
         self.page.goto(f"{self._origin}/viewer?StudyInstanceUIDs={study_uid}")
         self.page.locator(_CANVAS).wait_for()
         self.page.wait_for_function(_SHOWN)
+        # The first image comes before the other series do. Until they are in, their list moves under the pointer.
+        self.page.wait_for_function(_HAS_SERIES, arg=len(pacs.find("Series", StudyInstanceUID=study_uid)))
 
     def __enter__(self):
         return self
