@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import faults, intake, messages, networks, parts, quality, scale, studies
+from benchmarks import faults, intake, messages, networks, parts, privacy, quality, scale, studies
 from models.runtime import Runtime
 
 SPEED = ("studies", "networks", "precision", "intake", "messages", "decoding", "start-up", "backlog")
@@ -49,6 +49,7 @@ def main(
         "memory": partial(scale.memory, count=count or 1000),
         "quality": partial(quality.pages, count=count or 100_000),
         "alerts": partial(quality.alert_rates, count=count or 100),
+        "privacy": partial(privacy.audit_and_erase, count=count or 100_000),
         "faults": partial(_faults, count=count or 200, several=False),
         "faults-several": partial(_faults, count=count or 200, several=True),
     }

@@ -13,7 +13,7 @@ from mammography.ownership import same_woman
 from node.admin import audit
 from node.admin.errors import AdminError, NotFoundError
 from node.admin.holdings import Holding, Patient, holdings
-from node.ledger import erasing
+from node.ledger import erasing, ownership
 from node.ledger.database import LedgerAccessError, LedgerError
 from node.logs import describe
 from node.service import orphans
@@ -31,7 +31,6 @@ class Erasure(BaseModel):
 class Request:
     def __init__(self, site: Site, patient_id: str, issuer: str | None, birth_date: str | None) -> None:
         self._site, self._patient_id = site, patient_id.strip()
-        compact(site)  # an earlier erasure may have been cut short
         with site.ledger.read() as connection:
             named = erasing.identities(connection, self._patient_id) if self._patient_id else []
         self._hers = [each for each in named if issuer in (None, each.issuer) and birth_date in (None, each.birth_date)]
@@ -66,6 +65,8 @@ class Request:
             shares = erasing.shares(connection, self._patient_id, self._is_hers)
             self._site.store.remove(*(path for share in shares for path in share.paths))
             number = erasing.erase(connection, shares, self._patient_id, self._is_hers, actor)
+            for share in shares:  # Another woman's void report may quote an exam that was once filed as hers.
+                self._site.store.remove(*ownership.forget_comparisons(connection, share.study, share.revisions))
         return self._summary(shares, audit.erased_name(number))
 
 
@@ -76,15 +77,17 @@ def _remove_orphans(site: Site, is_hers: Callable[[Identity], bool]) -> None:
                 site.store.remove(path)
 
 
-def compact(site: Site) -> None:
-    """Clear the database's files of what has been erased, if anything has."""
+def compact(site: Site) -> bool:
+    """Clear the database's files of what has been erased. Returns False if there was nothing to clear."""
     with site.ledger.read() as connection:
-        if not erasing.compaction_due(connection):
-            return
+        due = erasing.compaction_due(connection)
+    if due is None:
+        return False
     try:
         site.ledger.compact()
     except (LedgerAccessError, LedgerError) as error:
         cause = str(error) if isinstance(error, LedgerError) else f"{describe(error)}."
-        raise AdminError(f"The database's files still hold erased rows. {cause} Run `erase` again.") from error
+        raise AdminError(f"The database's files still hold erased rows. {cause} Run `compact`.") from error
     with site.ledger.write() as connection:
-        erasing.compacted(connection)
+        erasing.compacted(connection, due)
+    return True

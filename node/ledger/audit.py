@@ -127,7 +127,7 @@ def not_lately_recorded(
         events.c.person == person_of(actor),
         events.c.at.between(time.time() - seconds, time.time()),
         events.c.actor == actor,
-        events.c.action + "" == action,
+        events.c.action == action,
         events.c.detail == detail,
     )
     if connection.scalar(alike.limit(1)) is None:

@@ -9,7 +9,7 @@ from sqlalchemy import Connection, MetaData, Table, select
 from mammography.identity import Identity
 from mammography.ownership import after_rejections
 from mammography.plurals import counted
-from node.ledger import audit, ownership, schema, studies
+from node.ledger import audit, feed, ownership, schema, studies
 from node.ledger import deliveries as delivering
 from node.ledger.database import insert_or
 from node.ledger.events import record
@@ -99,9 +99,8 @@ def erase(
             _erase_study(connection, share.study, tables)
 
     _record_what_destinations_hold(connection, found, actor)
-    connection.execute(
-        insert_or(connection, properties).on_conflict_do_nothing(), {"name": _COMPACTION_DUE, "value": ""}
-    )
+    due = insert_or(connection, properties).values(name=_COMPACTION_DUE, value=str(number))
+    connection.execute(due.on_conflict_do_update(index_elements=["name"], set_={"value": str(number)}))
     return number
 
 
@@ -130,6 +129,7 @@ def _erase_study(connection: Connection, study: Study, tables: Sequence[Table]) 
     connection.execute(
         events.delete().where(events.c.action == "not fetched", events.c.detail.endswith(f" {study.uid}"))
     )
+    feed.number_erasure(connection, study)
     connection.execute(backfills.delete().where(backfills.c.study_uid == study.uid))
     connection.execute(schema.studies.delete().where(schema.studies.c.id == study.id))
 
@@ -151,9 +151,11 @@ def _erase_part(connection: Connection, share: Share, tables: Sequence[Table]) -
         studies.move(connection, study, Move.REOPEN)
 
 
-def compaction_due(connection: Connection) -> bool:
-    return connection.scalar(select(properties.c.name).where(properties.c.name == _COMPACTION_DUE)) is not None
+def compaction_due(connection: Connection) -> str | None:
+    """Return the mark of the latest erasure, if the database's files have not been rewritten since."""
+    return connection.scalar(select(properties.c.value).where(properties.c.name == _COMPACTION_DUE))
 
 
-def compacted(connection: Connection) -> None:
-    connection.execute(properties.delete().where(properties.c.name == _COMPACTION_DUE))
+def compacted(connection: Connection, mark: str) -> None:
+    """An erasure that came in during the rewriting has another mark, and so stays due."""
+    connection.execute(properties.delete().where(properties.c.name == _COMPACTION_DUE, properties.c.value == mark))

@@ -134,7 +134,7 @@ def test_an_upgrade_gives_old_entries_their_person_and_patient(http, clinic):
     with clinic.site.ledger.write() as connection, Operations.context(MigrationContext.configure(connection)) as change:
         for table in ("accounts", "sessions", "event_patients", "audited_patients"):
             change.drop_table(table)
-        for index in ("events_by_time", "events_by_person"):
+        for index in ("events_by_time", "events_by_person", "events_by_person_and_action"):
             change.drop_index(index)
         for column in ("person", "study_count"):
             change.drop_column("events", column)

@@ -3,10 +3,13 @@ from pathlib import Path
 
 import pytest
 from sqlalchemy import text
+from typer.testing import CliRunner
 
 from node.admin import actions, audit, erasure
 from node.admin.errors import AdminError, NotFoundError
+from node.commands.erase import app as commands
 from node.ledger import events, schema, studies
+from node.site import Site
 from tests.node.acting import rows
 from tests.node.clinic import ANNA, BETH, STUDY, encoded, mammogram
 
@@ -141,3 +144,16 @@ def test_a_table_that_erase_has_never_heard_of_is_covered(clinic, shared):
     erase(clinic, "ANNA-ID")
     assert traces(clinic, {"note": "her own words1"}) == []
     assert bool(traces(clinic, {"note": "her own words2"})) == shared
+
+
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("finish", ["compact", "erase ANNA-ID --yes"])
+def test_the_rewriting_of_the_files_can_be_left_for_later(clinic, monkeypatch, finish):
+    monkeypatch.setattr(Site, "enter", lambda path: clinic.site)
+    clinic.run(mammogram(0))
+    assert "now calls her erased-" in CliRunner().invoke(commands, "erase ANNA-ID --compact-later", input="y\n").stdout
+    assert clinic.detail() is None
+    assert traces(clinic, ANNA)
+    CliRunner().invoke(commands, finish)
+    assert traces(clinic, ANNA) == []
+    assert not erasure.compact(clinic.site)

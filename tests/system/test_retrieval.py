@@ -12,15 +12,15 @@ from benchmarks.rig.nodes import MODALITY, dcmtk, storescu
 from benchmarks.rig.processes import LOOPBACK, Process, free_port
 from mammography.images.header import read_header
 from mammography.reports.context import item
-from node.admin import actions
+from node.admin import actions, audit
 from node.config import Config
 from node.ledger import intake, search
-from node.network import transport
+from node.network import queries, transport
 from node.network.contexts import STUDY_ROOT
 from node.network.listener import Listener
 from node.site import Site
 from tests.making import saved
-from tests.node.clinic import STUDY, Clinic, mammogram
+from tests.node.clinic import BETH, STUDY, Clinic, mammogram
 from tests.system.archives import Archive
 
 VIEWER = {"ae_title": "VIEWER", "host": LOOPBACK, "allow": ["query"]}
@@ -108,3 +108,21 @@ def test_an_unexpected_error_in_a_handler_is_logged_and_audited(serve, tmp_path,
     expected = {f"a {service}: an internal error (KeyError)" for service in ("C-STORE", "C-FIND", "C-GET")}
     assert {each.detail for each in Clinic(site, monkeypatch).events("refused")} == expected
     assert sum(each.name == "mammonode" and each.levelname == "ERROR" for each in caplog.records) == 3
+
+
+@pytest.mark.parametrize("level", search.LEVELS)
+def test_a_query_and_a_retrieval_name_their_patients_in_the_audit_trail(serve, tmp_path, monkeypatch, level):
+    monkeypatch.setattr(queries, "_PAGE", 1)
+    site = serve()
+    Clinic(site, monkeypatch).send(mammogram(0), mammogram(1), mammogram(2, BETH, StudyInstanceUID="1.2.4"))
+    caller = ("-P", "-aet", "VIEWER", "-aec", "MAMMONODE", LOOPBACK, site.config.port)
+    for patient_id in ("*", "BETH-ID", "NOBODY"):
+        dcmtk("findscu", "-k", f"QueryRetrieveLevel={level}", "-k", f"PatientID={patient_id}", *caller)
+    dcmtk("getscu", "-od", tmp_path, "-k", "QueryRetrieveLevel=PATIENT", "-k", "PatientID=ANNA-ID", *caller)
+    entries = audit.search(site, "test", audit.Filter(person="VIEWER"))[::-1]
+    assert [(each.action, *(patient.patient_id for patient in each.patients)) for each in entries] == [
+        ("queried", "ANNA-ID", "BETH-ID"),
+        ("queried", "BETH-ID"),
+        ("queried",),
+        ("retrieved", "ANNA-ID"),
+    ]

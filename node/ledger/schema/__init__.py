@@ -195,6 +195,7 @@ events = Table(
     Column("study_count", Integer, nullable=False, server_default="0"),  # of its rows in `event_patients`
     Index("events_by_action", "action", "at"),
     Index("events_by_person", "person", "at"),
+    Index("events_by_person_and_action", "person", "action", "at"),
     Index("events_by_time", "at"),
 )
 

@@ -16,6 +16,7 @@ def upgrade() -> None:
     # Indexes are built last, which is quicker than keeping them up while a large trail is filled in.
     op.create_index("events_by_time", "events", ["at"])
     op.create_index("events_by_person", "events", ["person", "at"])
+    op.create_index("events_by_person_and_action", "events", ["person", "action", "at"])
     for name in ("event_id", "study_id", "patient"):
         op.create_index(f"ix_event_patients_{name}", "event_patients", [name])
 
