@@ -22,15 +22,23 @@ class Exam:
     kinds: tuple[Kind, ...]
     build: Build
     jpeg2000: bool = False
+    bac: bool = True  # in every view, which takes the longest and makes the most outputs
 
     def __str__(self) -> str:
         name = f"{self.shape[0]} x {self.shape[1]}, {' and '.join(self.kinds)}"
-        return f"{name}, JPEG 2000" if self.jpeg2000 else name
+        if self.jpeg2000:
+            name += ", JPEG 2000"
+        return name if self.bac else f"{name}, no BAC"
 
     def write(self, folder: Path) -> list[Path]:
-        """Write the study with BAC in every view, which makes the most outputs."""
         recipe = Recipe(
-            bac=1, suspicious=0, benign=1, severity=0.5, kinds=self.kinds, pixel_mm=self.pixel_mm, build=self.build
+            bac=int(self.bac),
+            suspicious=0,
+            benign=1,
+            severity=0.5,
+            kinds=self.kinds,
+            pixel_mm=self.pixel_mm,
+            build=self.build,
         )
         write_study(folder, _SEED + self.shape[0], recipe)
         paths = sorted(folder.glob("*.dcm"))
@@ -55,6 +63,7 @@ USUAL = Exam((3062, 2394), 0.094, (Kind.PROCESSED,), AVERAGE)
 EXAMS = (
     Exam((2294, 1914), 0.1, (Kind.PROCESSED,), AVERAGE),
     USUAL,
+    Exam((3062, 2394), 0.094, (Kind.PROCESSED,), AVERAGE, bac=False),
     Exam((3062, 2394), 0.094, (Kind.PROCESSED,), AVERAGE, jpeg2000=True),
     Exam((4096, 3328), 0.07, (Kind.PROCESSED, Kind.RAW), LARGE),
     Exam((5355, 4915), 0.054, (Kind.RAW,), LARGE),

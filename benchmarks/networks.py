@@ -20,7 +20,7 @@ from models.runtime import REFERENCE, Runtime
 from models.simulation.anatomy import Build
 from models.simulation.studies import Recipe, write_study
 
-_SEED = 710_000
+_SEED = 720_000
 _SEVERITIES = {"faint": 0.1, "moderate": 0.4, "heavy": 0.8}
 
 

@@ -11,6 +11,7 @@ from models.bac.doubt import undoubted
 from models.bac.networks import ARCHITECTURES, VesselNet
 from models.bac.vessels import Vessel, convincing, trace
 from models.cards import SHIPPED, Card, load_network, read_card
+from models.int8.arteries import ExactAtMarks
 from models.int8.network import quantise
 from models.preparation.view import View
 from models.runtime import REFERENCE, Runtime, checked
@@ -38,15 +39,17 @@ class BacModel:
     settings: BacSettings
     network: nn.Module
     runtime: Runtime
-    quantised: nn.Module | None = None  # runs in place of the network
+    quantised: ExactAtMarks | None = None  # runs in place of the network
 
     @classmethod
     def load(cls, folder: Path | None, runtime: Runtime) -> "BacModel":
         folder = folder or SHIPPED / "bac"
         card = read_card(folder, "bac")
-        network = load_network(folder, card, ARCHITECTURES)
-        quantised = quantise(network) if runtime.int8 and isinstance(network, VesselNet) else None
-        return cls(card, BacSettings(**card.settings), runtime.freeze(network), runtime, quantised)
+        network, settings = load_network(folder, card, ARCHITECTURES), BacSettings(**card.settings)
+        frozen = runtime.freeze(network)
+        if runtime.int8 and isinstance(network, VesselNet) and (quantised := quantise(network)):
+            return cls(card, settings, frozen, runtime, ExactAtMarks(quantised, frozen, settings.threshold))
+        return cls(card, settings, frozen, runtime)
 
     def logits(self, contrast: Image) -> Array:
         if self.quantised:

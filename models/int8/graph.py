@@ -16,7 +16,6 @@ from torch.nn import functional
 INPUT = "contrast"
 
 _CONTRAST_LIMIT = 4.0  # Fine contrast stays within this, in both directions.
-_HEADROOM = 1.3  # over the largest value that the calibration picture gave
 _LARGEST_WEIGHT = 63  # Without VNNI, sums of products overflow if weights use all 8 bits.
 _RUNTIME_DOMAIN = "com.microsoft"
 _TO_CHANNELS_LAST, _TO_CHANNELS_FIRST = (0, 2, 3, 1), (0, 3, 1, 2)
@@ -133,7 +132,8 @@ class _Translator(fx.Interpreter):
         input_steps = self._levels[source].steps
         exact = layer.weight * input_steps[:, None, None]
         steps = exact.abs().amax(dim=(1, 2, 3)).clamp(min=1e-9) / _LARGEST_WEIGHT
-        weights = (exact / steps[:, None, None, None]).round()
+        scaled = exact / steps[:, None, None, None]
+        weights = _rounded_keeping_sums(scaled) if layer.in_channels == 1 else scaled.round()
         # Rounding the weights shifts each channel's mean, which the bias takes back.
         lost = (exact - weights * steps[:, None, None, None]).sum(dim=(2, 3))
         return weights, steps, layer.bias + lost @ (self.env[source].mean(dim=(0, 2, 3)) / input_steps)
@@ -145,7 +145,7 @@ class _Translator(fx.Interpreter):
             last = following
         if not isinstance(self._layer(last), nn.ReLU):
             return _signed_range(values)
-        peaks = values.amax(dim=(0, 2, 3)).clamp(min=1e-3) * _HEADROOM
+        peaks = values.amax(dim=(0, 2, 3)).clamp(min=1e-3) * _headroom(values)
         if len(last.users) > 1:  # It is added later, and a sum takes one step for all channels.
             return torch.full_like(peaks, float(peaks.max()) / 255), 0
         # A channel that is quiet on the calibration picture may not be so elsewhere, so its range is set between its
@@ -181,7 +181,20 @@ class _Translator(fx.Interpreter):
         return name
 
 
+def _rounded_keeping_sums(kernels: Tensor) -> Tensor:
+    """Carry each weight's rounding error to the next. The first layer's errors would otherwise shift whole arteries."""
+    totals = functional.pad(kernels.flatten(1).cumsum(dim=1).round(), (1, 0))
+    return totals.diff().view_as(kernels).clamp(-_LARGEST_WEIGHT, _LARGEST_WEIGHT)
+
+
+def _headroom(values: Tensor) -> float:
+    """A deep layer has few values on the calibration picture, so other pictures go farther beyond their range."""
+    side = values.shape[-1]
+    return 1.0 if side > 64 else 1.5 if side > 32 else 2.0
+
+
 def _signed_range(values: Tensor) -> tuple[Tensor, int]:
-    low, high = min(float(values.min()), -1e-3) * _HEADROOM, max(float(values.max()), 1e-3) * _HEADROOM
+    headroom = _headroom(values)
+    low, high = min(float(values.min()), -1e-3) * headroom, max(float(values.max()), 1e-3) * headroom
     step = (high - low) / 255
     return torch.full((values.shape[1],), step), round(-low / step)

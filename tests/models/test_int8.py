@@ -10,6 +10,7 @@ from models.bac.networks import ARCHITECTURES
 from models.birads.detectors import smoothed
 from models.birads.networks import ARCHITECTURES as CLASSIFIERS
 from models.cards import SHIPPED, load_network, read_card, save_model
+from models.int8.arteries import ExactAtMarks
 from models.int8.calcifications import quantise_calcifications
 from models.int8.pictures import crowded_picture
 from models.runtime import REFERENCE, Runtime
@@ -35,9 +36,20 @@ def model():
     return BacModel.load(None, INT8)
 
 
-def test_the_shipped_bac_network_marks_in_int8_what_it_marks_in_float32(model):
-    assert model.quantised
-    assert dice(marks(model), marks(BacModel.load(None, REFERENCE))) > 0.98
+def test_int8_alone_marks_nearly_what_float32_marks(model):
+    rounded, exact = model.quantised.quantised(UNSEEN), BacModel.load(None, REFERENCE).network(UNSEEN)
+    assert dice(rounded > model.settings.threshold, exact > model.settings.threshold) > 0.97
+
+
+def test_marks_are_redone_in_float32_and_the_rest_is_not(model):
+    exact, threshold, read = BacModel.load(None, REFERENCE).network, model.settings.threshold, []
+    contrast = 0.2 * torch.randn(1, 1, 384, 1024, generator=torch.Generator().manual_seed(0))
+    contrast[..., 300:684] = UNSEEN
+    expected = exact(contrast)
+    exact.register_forward_hook(lambda _, inputs, __: read.append(inputs[0].numel()))
+    logits = ExactAtMarks(model.quantised.quantised, exact, threshold)(contrast)
+    assert dice(logits > threshold, expected > threshold) > 0.999
+    assert 0 < sum(read) < contrast.numel()
 
 
 def test_a_retrained_model_gets_an_int8_network_of_its_own(model, tmp_path):
@@ -46,7 +58,7 @@ def test_a_retrained_model_gets_an_int8_network_of_its_own(model, tmp_path):
     save_model(tmp_path, network, model.card)
     retrained = BacModel.load(tmp_path, INT8)
     assert retrained.quantised
-    assert dice(marks(retrained), marks(BacModel.load(tmp_path, REFERENCE))) > 0.97
+    assert dice(marks(retrained), marks(BacModel.load(tmp_path, REFERENCE))) > 0.99
     assert marks(retrained).sum() < 0.95 * marks(model).sum()
 
 
