@@ -43,13 +43,13 @@ def items(dataset: Dataset, keyword: str) -> list[Dataset]:
 
 
 def first(dataset: Dataset, *path: str) -> Dataset:
-    """The first item down a path of sequences, or an empty one."""
+    """Follow a path of sequences by their first items. The result is empty if one is missing."""
     for keyword in path:
         dataset = next(iter(items(dataset, keyword)), Dataset())
     return dataset
 
 
 def frame_group(dataset: Dataset, keyword: str) -> Dataset:
-    """A functional group of a multi-frame object, shared or from its first frame."""
+    """Read a functional group of a multi-frame object, shared or from its first frame."""
     shared = first(dataset, "SharedFunctionalGroupsSequence", keyword)
     return shared or first(dataset, "PerFrameFunctionalGroupsSequence", keyword)

@@ -22,7 +22,7 @@ class Bands(BaseModel):
         return self
 
     def grade(self, findings: Findings) -> str | None:
-        """Of the woman's total. An estimated mass gets every band that its range reaches."""
+        """Grade the woman's total. An estimated mass gets every band that its range reaches."""
         total = getattr(findings, self.measure)
         if findings.bac != "present" or total is None:
             return None

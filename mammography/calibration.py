@@ -1,3 +1,5 @@
+"""A site's calibration of one device, for calcium mass."""
+
 from pydantic import BaseModel, ConfigDict, Field
 
 

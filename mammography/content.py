@@ -1,4 +1,4 @@
-"""What an image shows, apart from how it is encoded."""
+"""Compare what two images show, however they are encoded."""
 
 import hashlib
 from pathlib import Path

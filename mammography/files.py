@@ -19,7 +19,7 @@ _LAST_TAG = 0x52009230
 _PIXEL_DATA = 0x7FE00010
 
 
-class _Metered:
+class _LimitedReader:
     def __init__(self, stream: BinaryIO, most_bytes: int) -> None:
         self._stream, self.seek, self.tell = stream, stream.seek, stream.tell
         self._bytes, self._reads = most_bytes, MAX_HEADER_READS
@@ -32,7 +32,7 @@ class _Metered:
 
 
 def read_attributes(path: Path, pixel_bytes: int = 0) -> Dataset:
-    """With `pixel_bytes`, the pixel data too, if it is not much larger than that."""
+    """Read the header. With `pixel_bytes`, read the pixel data too, if it is not much larger than that."""
     with path.open("rb") as file:
         try:
             return _parse(file, MAX_HEADER_BYTES + 3 * pixel_bytes, _PIXEL_DATA if pixel_bytes else _LAST_TAG)
@@ -49,13 +49,13 @@ def read_attributes(path: Path, pixel_bytes: int = 0) -> Dataset:
 def _parse(file: BinaryIO, most_bytes: int, last_tag: int) -> Dataset:
     read_preamble(file, force=False)
     meta = read_dataset(
-        cast(BinaryIO, _Metered(file, most_bytes)), False, True, stop_when=lambda tag, *_: tag >> 16 != 2
+        cast(BinaryIO, _LimitedReader(file, most_bytes)), False, True, stop_when=lambda tag, *_: tag >> 16 != 2
     )
     syntax = meta.TransferSyntaxUID
     if syntax == uid.DeflatedExplicitVRLittleEndian:
         file = BytesIO(zlib.decompressobj(-zlib.MAX_WBITS).decompress(file.read(most_bytes), most_bytes))
     dataset = read_dataset(
-        cast(BinaryIO, _Metered(file, most_bytes)),
+        cast(BinaryIO, _LimitedReader(file, most_bytes)),
         syntax == uid.ImplicitVRLittleEndian,
         syntax != uid.ExplicitVRBigEndian,
         stop_when=lambda tag, *_: tag > last_tag,

@@ -52,7 +52,7 @@ class ImageFinding(Amount):
 
     @classmethod
     def of(cls, header: Header) -> "ImageFinding":
-        """An image that is used, before anything is measured in it."""
+        """Describe an image that is used, before anything is measured in it."""
         return cls(sop_instance_uid=header.sop_instance_uid, laterality=header.laterality, view=header.view, used=True)
 
     @classmethod
@@ -65,7 +65,7 @@ class ImageFinding(Amount):
 
 
 class Region(_Frozen):
-    """In the stored image's pixels, the first one's centre being (0.5, 0.5)."""
+    """What drove a recall. Its place is in the stored image's pixels, the first one's centre being (0.5, 0.5)."""
 
     sop_instance_uid: str
     kind: RegionKind
@@ -160,13 +160,13 @@ class Findings(Amount):
 
     @property
     def lost(self) -> list[ImageFinding]:
-        """Failed images that no other stood in for."""
+        """List the failed images that no other image of the same view replaced."""
         covered = {(image.laterality, image.view) for image in self.used}
         return [image for image in self.images if image.failed and (image.laterality, image.view) not in covered]
 
     @property
     def missing_views(self) -> list[str]:
-        """The labels of the standard views that never arrived."""
+        """List the labels of the standard views that never arrived."""
         arrived = {(image.laterality, image.view) for image in self.images if image.used or image.failed}
         return [f"{side}-{view}" for side, view in POSITIONS if (side, view) not in arrived]
 

@@ -15,7 +15,7 @@ Study = dict[Header, Path]
 
 
 def _files(paths: Iterable[Path]) -> Iterator[tuple[Path, bool]]:
-    """Each file, and whether it is clearly meant to be DICOM."""
+    """Yield each file, and whether it is clearly meant to be DICOM."""
     for path in paths:
         if path.is_dir():
             inside = (each for each in sorted(path.rglob("*")) if each.is_file() and not each.name.startswith("._"))

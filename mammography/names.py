@@ -10,13 +10,13 @@ _PLAIN = str.maketrans({"ø": "o", "æ": "a", "ł": "l", "đ": "d", "\u0131": "i
 
 
 def _letters(group: str) -> str:
-    """The family and given names, without case, accents or punctuation."""
+    """Return the family and given names, without case, accents or punctuation."""
     decomposed = unicodedata.normalize("NFKD", "".join(group.split("^")[:2]).casefold()).translate(_PLAIN)
     return "".join(each for each in decomposed if each.isalnum() or each == _LOST)
 
 
 def _spellings(name: str) -> list[str]:
-    """One for each script that the name is given in."""
+    """Return the name's letters in each script that it is given in."""
     with contextlib.suppress(UnicodeError):  # UTF-8 under a header that does not say so
         name = name.encode("latin-1").decode("utf-8")
     return [letters for group in name.split("=") if (letters := _letters(group)).strip(_LOST)]

@@ -94,7 +94,7 @@ def same_exam(first: Exam, second: Exam) -> bool:
 
 
 def set_aside(header: Header, reason: str) -> Header:
-    """The object as one that has no part in its study."""
+    """Mark an object as having no part in its study."""
     return header.model_copy(update={"mammogram": False, "defective": False, "reason": reason})
 
 
@@ -104,7 +104,7 @@ def after_rejections(headers: Sequence[Header]) -> list[Header]:
 
 
 def _claimants(headers: Sequence[Header], owner: Exam | None) -> list[list[Header]]:
-    """Groups in which every two agree. The present owner's comes first, and otherwise the earliest."""
+    """Group the images by woman and exam. The present owner's group comes first, and otherwise the earliest."""
     exams = [Exam.of(header) for header in headers]
     distinct = list(dict.fromkeys(exams))
     if owner:
@@ -120,9 +120,9 @@ def _claimants(headers: Sequence[Header], owner: Exam | None) -> list[list[Heade
 
 def decide(headers: Sequence[Header], owner: Exam | None = None, *, released: bool = False) -> Ownership:
     """Decide from a study's objects, in order of arrival. It stays with `owner` while any mammogram is hers."""
-    standing = after_rejections(headers)
-    claimants = _claimants([each for each in standing if each.mammogram], owner)
-    others = [each for each in standing if each.reason != REJECTED and not each.rejects]
+    unrejected = after_rejections(headers)
+    claimants = _claimants([each for each in unrejected if each.mammogram], owner)
+    others = [each for each in unrejected if each.reason != REJECTED and not each.rejects]
     hers = next(iter(claimants or _claimants(others or ([] if owner else headers), owner)), [])
     released = bool(released and owner and claimants and any(same_exam(Exam.of(each), owner) for each in hers))
     if hers:  # the latest that can be analysed, so that a correction wins
@@ -136,4 +136,4 @@ def decide(headers: Sequence[Header], owner: Exam | None = None, *, released: bo
             return set_aside(header, OTHER_PATIENT)
         return set_aside(header, OTHER_EXAM) if header.mammogram else header
 
-    return Ownership(owner, [placed(each) for each in standing], claimants, released)
+    return Ownership(owner, [placed(each) for each in unrejected], claimants, released)

@@ -1,3 +1,5 @@
+"""Time the stages of an analysis."""
+
 import threading
 import time
 from collections.abc import Iterator
@@ -5,7 +7,7 @@ from contextlib import contextmanager
 
 
 class Stopwatch:
-    """Seconds by stage. Views are read side by side, so the stages can add up to more than the time that passed."""
+    """It keeps seconds by stage. Views are read side by side, so the sum can exceed the time that passed."""
 
     def __init__(self) -> None:
         self.seconds: dict[str, float] = {}

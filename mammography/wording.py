@@ -80,7 +80,7 @@ def bac_caveats(findings: Findings) -> list[str]:
 
 
 def difference(measured: Difference, unit: str) -> str:
-    """Such as "+31 mm2, beyond the 14 mm2". Rounding never makes the two figures contradict the word between them."""
+    """Write, say, "+31 mm2, beyond the 14 mm2". Rounding never makes the figures contradict the word between them."""
     size, limit = figure(abs(measured.value)), figure(measured.limit)
     within = measured.trend == "within_repeatability"
     if not within and float(size) <= float(limit):
@@ -90,7 +90,7 @@ def difference(measured: Difference, unit: str) -> str:
 
 
 def change(findings: Findings) -> str:
-    """BAC since her last exam, in whole sentences. Empty if BAC was not measured."""
+    """Describe the change in BAC since her last exam, in whole sentences. It is empty if BAC was not measured."""
     if not (found := findings.change):
         return ""
     if not (found.earlier and found.area_mm2):
@@ -118,7 +118,7 @@ def shown_category(breast: BreastFinding | None, report: BiradsReport) -> Catego
 
 
 def recall_assessed(findings: Findings) -> bool:
-    """False where no recall could have been suggested, whatever the images show."""
+    """Return False where no recall could have been suggested, whatever the images show."""
     return any(breast.birads and breast.birads.reason != NO_THRESHOLDS for breast in findings.breasts.values())
 
 
@@ -150,7 +150,7 @@ def breast_suggestion(breast: BreastFinding | None, report: BiradsReport) -> str
 
 
 def suspicion(breast: BreastFinding | None) -> str:
-    """The probability of category 0 as a score out of 100, as a percentage would read as a risk of cancer."""
+    """Give the probability of category 0 as a score out of 100, as a percentage would read as a risk of cancer."""
     if not breast or not breast.birads:
         return ""
     score, threshold = 100 * breast.birads.probabilities[0], breast.birads.threshold
@@ -163,13 +163,13 @@ def suspicion(breast: BreastFinding | None) -> str:
 
 
 def place(region: Region) -> str:
-    """Where the finding behind a recall is, such as "MLO view, posterior third"."""
+    """Say where the finding behind a recall is, such as "MLO view, posterior third"."""
     parts = (region.view and f"{region.view} view", region.depth and f"{region.depth} third")
     return ", ".join(filter(None, parts))
 
 
 def worth(findings: Findings) -> str:
-    """What a recall suggestion, or the lack of one, is worth. Empty where there could be none."""
+    """Say what a recall suggestion, or the lack of one, is worth. It is empty where there could be none."""
     model = findings.model("birads")
     if not model or not recall_assessed(findings):
         return ""
@@ -188,12 +188,12 @@ def density(findings: Findings) -> str:
 
 
 def failed_tasks(findings: Findings, report: BiradsReport) -> dict[TaskName, str]:
-    """Those that may be spoken of, with their reasons."""
+    """Return the failed tasks that reports may mention, with their reasons."""
     return {task: why for task, why in findings.failed_tasks.items() if task != "birads" or report != "none"}
 
 
 def problems(findings: Findings, report: BiradsReport = "categories") -> list[str]:
-    """What failed: the whole analysis, a task alone, or an image."""
+    """Say what failed: the whole analysis, a task alone, or an image."""
     lines = [f"Analysis failed: {findings.failure}. {NOT_NEGATIVE}"] if findings.failure else []
     for task, why in failed_tasks(findings, report).items():
         lines.append(f"The {TASK_NAMES[task]} failed: {why}." + ("" if task == "density" else f" {NOT_NEGATIVE}"))
@@ -224,7 +224,7 @@ def impression(findings: Findings, report: BiradsReport) -> str:
 
 
 def person(name: str) -> str:
-    """Family name first, in each script that it is given in."""
+    """Write a name with the family name first, in each script that it is given in."""
     groups = ([part for part in group.split("^") if part] for group in name.split("="))
     return (
         " / ".join(", ".join(filter(None, (parts[0], " ".join(parts[1:])))) for parts in groups if parts) or "(no name)"
@@ -232,7 +232,7 @@ def person(name: str) -> str:
 
 
 def suggestion(findings: Findings) -> str:
-    """The suggestion in a few words, for a list."""
+    """Give the suggestion in a few words, for a list."""
     if not recall_assessed(findings):
         return "not assessed"
     if sides := recalled_sides(findings):

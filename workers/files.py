@@ -39,7 +39,7 @@ from workers.progress_file import ProgressFile, fingerprint
 
 TABLE = "results.csv"
 _RESULT = "result.json"
-_SETTINGS = {"bac", "birads", "calibration", "exclude"}  # besides the models, these decide a result
+_SETTINGS = {"bac", "birads", "calibration", "exclude"}  # Besides the models, these decide a result.
 
 
 @dataclass(frozen=True)

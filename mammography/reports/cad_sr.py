@@ -71,7 +71,7 @@ def _library_entry(header: Header) -> Dataset:
 
 
 def _view_modifiers(header: Header) -> list[Code]:
-    """In the standard's present codes. pydicom's comparison knows the older SNOMED value of each."""
+    """Translate the modifiers into the standard's present codes. pydicom's comparison knows the older ones."""
     stated = [StandardCode(value, scheme, "") for value in header.display.view_modifiers for scheme in ("SCT", "SRT")]
     return [
         Code(each.value, each.scheme_designator, each.meaning)

@@ -57,7 +57,7 @@ class Context:
 
     @property
     def sources(self) -> list[Header]:
-        """The images that a report is about: those used, and those that should have been."""
+        """List the images that a report is about: those used, and those that should have been."""
         concerned = {image.sop_instance_uid for image in (*self.findings.used, *self.findings.lost)}
         mammograms = [header for header in self.headers if header.mammogram]
         return [header for header in mammograms if header.sop_instance_uid in concerned] or mammograms
@@ -69,14 +69,14 @@ class Context:
 
     @property
     def regions(self) -> list[Region]:
-        """What drove each recall suggestion, if DICOM may show it."""
+        """List what drove each recall suggestion, if DICOM may show it."""
         breasts = self.findings.breasts.values()
         recalled = (each.birads for each in breasts if wording.shown_category(each, self.birads_report) == 0)
         return [birads.region for birads in recalled if birads and birads.region]
 
     @cached_property
     def outlines(self) -> dict[str, list[Array]]:
-        """Around the BAC of each image that has any, on its stored grid."""
+        """Trace around the BAC of each image that has any, on its stored grid."""
         return {
             uid: marks.outlines(mask, min(spacing), holes=False)
             for uid, mask in self.analysis.masks.items()
@@ -112,7 +112,7 @@ def _entry(keyword: str) -> tuple[BaseTag, str]:
 
 
 def assign(dataset: Dataset, **attributes: object) -> None:
-    """Unchecked, as an ID that breaks the standard must still match the one in the PACS."""
+    """Set attributes unchecked, as an ID that breaks the standard must still match the one in the PACS."""
     for keyword, value in attributes.items():
         dataset.add(DataElement(*_entry(keyword), value, validation_mode=config.IGNORE))
 
@@ -122,7 +122,7 @@ def sop_reference(target: Header | Reference) -> Dataset:
 
 
 def series_references(targets: Iterable[Header | Reference], keyword: str) -> list[Dataset]:
-    """An item for each series, with its instances in the sequence that `keyword` names."""
+    """Make an item for each series, with its instances in the sequence that `keyword` names."""
     by_series = defaultdict(list)
     for target in targets:
         by_series[target.series_instance_uid].append(sop_reference(target))

@@ -25,7 +25,7 @@ _LAYERS = {
 
 
 def marked_images(context: Context) -> list[list[Header]]:
-    """The images of each presentation state. One holds them all, unless they differ in what it can say only once."""
+    """Group the marked images by presentation state. One serves all, unless they differ in what it says only once."""
     alike = defaultdict(list)
     for header in context.sources:
         if header.sop_instance_uid in context.analysis.masks or context.region_on(header):

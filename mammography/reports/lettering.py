@@ -17,7 +17,7 @@ _LEADING = 1.35
 
 @dataclass(frozen=True)
 class Line:
-    """One with no text takes up no room."""
+    """A line with no text takes up no room."""
 
     text: str
     size: int

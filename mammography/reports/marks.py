@@ -14,7 +14,7 @@ MARGIN_MM = 0.6  # between a mask and its outline, so that the calcium itself st
 
 
 def outlines(mask: Mask, pixel_mm: float, *, holes: bool = True) -> list[Array]:
-    """Loops of column and row indices, within the image."""
+    """Trace around a mask. The loops are of column and row indices, and stay within the image."""
     left, top, width, height = cv2.boundingRect(mask.view(np.uint8))
     if not width:
         return []
@@ -29,12 +29,12 @@ def outlines(mask: Mask, pixel_mm: float, *, holes: bool = True) -> list[Array]:
 
 
 def polyline(loop: Array) -> list[float]:
-    """As DICOM's graphic data: closed, with the first pixel's centre at (0.5, 0.5)."""
+    """Return a loop as DICOM's graphic data: closed, with the first pixel's centre at (0.5, 0.5)."""
     return (np.vstack([loop, loop[:1]]) + 0.5).ravel().tolist()
 
 
 def circle(region: Region, header: Header) -> list[float]:
-    """As DICOM's graphic data: the centre, then a point of the rim. That one is inside the image, as it must be."""
+    """Return a region as DICOM's graphic data: the centre, then a point of the rim that is inside the image."""
     assert header.spacing_mm
     radius = region.radius_mm / min(header.spacing_mm)
     inwards = radius if region.column < header.shape[1] / 2 else -radius

@@ -75,14 +75,14 @@ def _pixels_within(loop: Array, mask: Mask) -> int:
 
 
 def _measured_on(header: Header, shape: str, points: Sequence[float]) -> list[Dataset]:
-    """The site is here as OHIF would print a group's own beside the mark, as a bare code."""
+    """The finding site goes under the measurement, since OHIF would print a group's own site as a bare code."""
     source = content.image(SELECTED, None, header)
     drawn = content.coordinates(INFERRED, codes.SOURCE_OF_MEASUREMENT, shape, points, source)
     return [content.finding_site(header.laterality), drawn]
 
 
 def _arrow(header: Header, name: str, points: Array, caption: str) -> Dataset:
-    """It comes down on the highest of the points, or up to the lowest where there is no room above."""
+    """The arrow points down at the highest of the points, or up at the lowest where there is no room above."""
     assert header.spacing_mm
     length, tip = _ARROW_MM / header.spacing_mm[0], points[points[:, 1].argmin()]
     if tip[1] < length:

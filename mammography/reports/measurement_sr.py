@@ -141,7 +141,7 @@ def _image_group(context: Context, header: Header, segmentation: Dataset | None)
 
 
 def _corners(images: Sequence[Header]) -> list[Dataset]:
-    """As points, which OHIF does not caption: a caption would lie on top of the image's own."""
+    """Name whole images by two points, which OHIF does not caption: a caption would lie on the image's own."""
     return [content.image_region(header, "MULTIPOINT", [0, 0, *header.shape[::-1]]) for header in images]
 
 

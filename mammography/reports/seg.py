@@ -34,7 +34,7 @@ def seg(context: Context, header: Header, mask: Mask) -> Dataset:
     )
     segment.AnatomicRegionSequence[0].AnatomicRegionModifierSequence = [codes.SIDES[header.laterality].item()]
     segmentation = hd.seg.Segmentation(
-        source_images=[_stand_in(header)],
+        source_images=[_blank_source(header)],
         pixel_array=mask.view(np.uint8),
         segmentation_type=hd.seg.SegmentationTypeValues.BINARY,
         segment_descriptions=[segment],
@@ -72,7 +72,7 @@ def _place(segmentation: Dataset, source: Display) -> None:
         assign(segmentation, FrameOfReferenceUID=source.frame_of_reference_uid, PositionReferenceIndicator=None)
 
 
-def _stand_in(header: Header) -> Dataset:
+def _blank_source(header: Header) -> Dataset:
     """highdicom raises on much that real headers hold, so it sees a blank 2D image; `stamp` adds the patient."""
     blank = (
         "PatientID",

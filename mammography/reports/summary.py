@@ -41,7 +41,7 @@ def summary(context: Context) -> Dataset:
 
 
 def draw_summary(context: Context) -> Image.Image:
-    """From the top: what failed, the results, the views, and the small print."""
+    """Draw, from the top: what failed, the results, the views, and the small print."""
     problems = wording.problems(context.findings, context.birads_report)[:8]
     bands = [_band(([Line(each, 22, RECALL_COLOUR, bold=True) for each in problems], 1))] if problems else []
     bands.append(_band((recall_lines(context), 0.46), (bac_lines(context), 0.34), (density_lines(context), 0.2)))
@@ -57,7 +57,7 @@ def draw_summary(context: Context) -> Image.Image:
 
 
 def _band(*columns: tuple[list[Line], float]) -> Image.Image:
-    """Columns of text, each with its share of the width."""
+    """Draw columns of text, each with its share of the width."""
     blocks = [lettered(lines, round(share * WIDTH) - 2 * MARGIN, PANEL) for lines, share in columns]
     band, left = Image.new("RGB", (WIDTH, max(block.height for block in blocks) + MARGIN), PANEL), MARGIN
     for block in blocks:

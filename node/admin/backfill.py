@@ -32,7 +32,7 @@ def days(since: date, until: date) -> list[date]:
 
 
 def find(site: Site, peer: Peer, day: date) -> list[str]:
-    """A day at a time, as archives cap the answers to one query."""
+    """List one day's mammograms. It asks a day at a time, as archives cap the answers to one query."""
     found = find_mammograms(site.config, peer, {"StudyDate": f"{day:%Y%m%d}"})
     return sorted({text(answer, "StudyInstanceUID") for answer in found})
 

@@ -70,7 +70,7 @@ def row(entry: Entry, pseudonym_key: bytes | None) -> list[object]:
         figures = _figures(entry.findings) + _change(entry.findings.change or Change(), identity, pseudonym_key)
     said = (entry.verdicts.get(name) for name in verdicts.COLUMNS)
     cells = (*who, _age(entry), entry.state, entry.revision, *figures, entry.device, entry.note, *said)
-    return [safe_cell(cell) for cell in cells]
+    return [cell and safe_cell(cell) for cell in cells]
 
 
 def device(by_image: Mapping[str, str], findings: Findings | None) -> str:

@@ -35,7 +35,7 @@ Analyser = Callable[[Mapping[Header, Path], Stopwatch], Analysis]
 
 
 class Analyst:
-    """With no analyser, its job is to report the studies whose attempts have run out."""
+    """It takes analysis jobs. With no analyser, it only reports the studies whose attempts have run out."""
 
     def __init__(
         self,
@@ -136,9 +136,9 @@ class Analyst:
         if reissued:
             return reissued
         paths = (site.store.path(each.path or "removed") for each in job.objects)
-        analysis = (self._analyser or _giving_up(job))(dict(zip(headers, paths, strict=True)), watch)
+        analysis = (self._analyser or _failure_report(job))(dict(zip(headers, paths, strict=True)), watch)
         if previous and changes and changes.repeated_by(analysis.findings):
-            self._close(job, *_as_before(previous))
+            self._close(job, *_unchanged_ending(previous))
             return None
         return analysis
 
@@ -166,7 +166,7 @@ class Analyst:
     def _without_analysis(
         self, job: Job, ownership: Ownership, previous: Previous | None, changes: Changes | None
     ) -> tuple[Move, str] | None:
-        """How the job ends, if that is known before the networks run."""
+        """Say how the job ends, if that is known before the networks run."""
         if not job.objects:
             return Move.SKIP, "every object has moved to another study"
         if found := obstacle(ownership, Exclude() if job.study.reprocess else self._site.config.exclude):
@@ -176,10 +176,10 @@ class Analyst:
         if previous and not (previous.outputs or ownership.claimants or job.study.reprocess):
             return Move.SKIP, "the study has no mammogram"
         if previous and changes and changes.need_no_analysis():
-            return _as_before(previous)
+            return _unchanged_ending(previous)
         if _lacks_images(job, ownership):
-            standing = previous and previous.outputs and not previous.revision.void
-            how = _as_before(previous)[0] if previous and standing else Move.FAIL
+            result_holds = previous and previous.outputs and not previous.revision.void
+            how = _unchanged_ending(previous)[0] if previous and result_holds else Move.FAIL
             return how, "retention has removed some of its images; send the whole study again"
         return None
 
@@ -210,23 +210,23 @@ class Analyst:
 
 
 def _lacks_images(job: Job, ownership: Ownership) -> bool:
-    """Whether retention has removed an image that an analysis might need."""
+    """Say whether retention has removed an image that an analysis might need."""
     return any(not (each.path or header.reason) for each, header in zip(job.objects, ownership.headers, strict=True))
 
 
 def _must_be_reissued(store: Store, job: Job, ownership: Ownership, previous: Previous) -> bool:
-    """Whether only the last revision's comparison is void, and its images are gone, so that its figures must serve."""
+    """The last revision's figures must serve again if only its comparison is void, and its images are gone."""
     if previous.revision.void != EARLIER_VOID or ownership.conflict or not _lacks_images(job, ownership):
         return False
-    return Changes(store, previous, job.objects, ownership.headers).none
+    return Changes(store, previous, job.objects, ownership.headers).same_images
 
 
-def _giving_up(job: Job) -> Analyser:
+def _failure_report(job: Job) -> Analyser:
     failure = f"all {analyses.MAX_ATTEMPTS} attempts failed, the last because of this: {job.study.note}"
     return lambda files, _: failed_analysis(list(files), failure)
 
 
-def _as_before(previous: Previous) -> tuple[Move, str]:
+def _unchanged_ending(previous: Previous) -> tuple[Move, str]:
     findings = previous.revision.findings
     note = findings.failure or f"nothing that matters has changed since revision {previous.revision.number}"
     return analyses.ending(findings, has_outputs=True), note

@@ -50,15 +50,15 @@ class Changes:
         return first is not None and first == second
 
     @property
-    def none(self) -> bool:
+    def same_images(self) -> bool:
         return not self._changed
 
     def need_no_analysis(self) -> bool:
-        """True where the headers alone show that the networks would be given the same images."""
+        """Return True where the headers alone show that the networks would be given the same images."""
         findings = self._revision.findings
         if findings.failure or findings.failed_tasks:  # another try may do better
             return False
-        if self.none:
+        if self.same_images:
             return True
         passed_over = any(image.failed for image in findings.images)  # so the best by its header was not the one used
         return not passed_over and self._same_basis(_best(self._then), _best(self._now))
@@ -79,6 +79,6 @@ def _best(headers: Sequence[Header]) -> set[str]:
 
 
 def _concerned(findings: Findings, headers: Sequence[Header]) -> set[str]:
-    """The images that a report is about: those used and those that should have been, or else all."""
+    """List the images that a report is about: those used and those that should have been, or else all."""
     pairs = ((image.sop_instance_uid, image.raw_sop_instance_uid) for image in (*findings.used, *findings.lost))
     return {uid for pair in pairs for uid in pair if uid} or {each.sop_instance_uid for each in headers}

@@ -40,7 +40,7 @@ class Heartbeat:
             del self._deadlines[lease]
 
     def end(self, why: str) -> None:
-        """The supervisor, or systemd, starts a new worker."""
+        """End the process at once. The supervisor, or systemd, starts a new worker."""
         log.error("%s; worker %s is ending itself", why, self.name)
         os._exit(HUNG)
 

@@ -67,7 +67,7 @@ def _next(*, exhausted: bool) -> Select[tuple[object, ...]]:
 
 
 def next_study(connection: Connection, *, exhausted: bool = False) -> Study | None:
-    """The one that would be claimed now. It has a note if its last attempt ended early."""
+    """Return the study that would be claimed now. It has a note if its last attempt ended early."""
     row = connection.execute(_next(exhausted=exhausted)).first()
     return Study.of(row) if row else None
 
@@ -201,7 +201,7 @@ def commit(connection: Connection, job: Job, result: Result, destinations: Mappi
 
 
 def _recipients(connection: Connection, study: Study, destinations: Mapping[str, Peer]) -> Mapping[str, Peer]:
-    """Where the next revision goes."""
+    """Say where the next revision goes."""
     if study.send:
         return destinations
     # A correction goes where the result that it corrects went, however old the study is by now.

@@ -29,7 +29,7 @@ def back_off(attempts: int) -> float:
 
 
 def _from_the_future(now: float) -> list[tuple[Table, ColumnElement[bool], dict[str, Any]]]:
-    """Waits and leases that began at a time still to come, with what makes each begin now."""
+    """Match the waits and leases that began at a time still to come, each with the values that restart it now."""
     found: list[tuple[Table, ColumnElement[bool], dict[str, Any]]] = []
     for table, states in _WAITING.items():
         waiting = table.c.state.in_(states) & (table.c.scheduled_at > now + SKEW_SECONDS)
@@ -40,8 +40,8 @@ def _from_the_future(now: float) -> list[tuple[Table, ColumnElement[bool], dict[
 
 
 def went_back(connection: Connection) -> bool:
-    looks = (exists().where(condition) for _, condition, _ in _from_the_future(time.time()))
-    return any(connection.execute(select(*looks)).one())
+    checks = (exists().where(condition) for _, condition, _ in _from_the_future(time.time()))
+    return any(connection.execute(select(*checks)).one())
 
 
 def restart_waits(connection: Connection) -> None:

@@ -24,8 +24,8 @@ def still_holds(connection: Connection, study: Study, earlier: EarlierExam) -> b
     """Lock the earlier exam, and check it. An earlier exam is always locked before a later one."""
     if not (exam := studies.lock(connection, earlier.study_instance_uid)):
         return False
-    standing = any(each.number == earlier.revision and not each.void for each in studies.revisions(connection, exam))
-    return standing and same_woman_across_exams(exam.identity, study.identity)
+    holds = any(each.number == earlier.revision and not each.void for each in studies.revisions(connection, exam))
+    return holds and same_woman_across_exams(exam.identity, study.identity)
 
 
 def add(connection: Connection, study: Study, earlier: EarlierExam) -> None:

@@ -60,7 +60,7 @@ class Ledger:
 
     @contextmanager
     def write(self) -> Iterator[Connection]:
-        """One durable transaction. What it records is logged only once it has committed."""
+        """Open one durable transaction. What it records is logged only once it has committed."""
         lines: list[tuple[int, str]] = []
         with self._writer, self.engine.begin() as connection:
             if self.embedded:
@@ -72,7 +72,7 @@ class Ledger:
 
     @cached_property
     def identifier(self) -> str:
-        """Random, and made with the ledger, so that one site can be told from another."""
+        """This random text is made with the ledger, so that one site can be told from another."""
         with self.read() as connection:
             return connection.execute(select(properties.c.value).where(properties.c.name == "identifier")).scalar_one()
 
@@ -120,5 +120,5 @@ def _configure_sqlite(connection: Any, _: object) -> None:
 
 
 def insert_or(connection: Connection, table: Table) -> sqlite.Insert | postgresql.Insert:
-    """An insert that takes an ON CONFLICT clause."""
+    """Begin an insert that takes an ON CONFLICT clause."""
     return (sqlite if connection.dialect.name == "sqlite" else postgresql).insert(table)

@@ -66,7 +66,7 @@ def admit(connection: Connection, file: StoredFile, origin: Origin, is_kept: Cal
     if news and (file.header.mammogram or not study.has_mammogram):
         changes["last_received_at"] = now
     if header.mammogram or not study.has_mammogram:
-        changes |= _terms(connection, study, header, origin)
+        changes |= _priority_and_sending(connection, study, header, origin)
     # Only these can change a result. Any other object just shows that its sender is not done.
     matters = file.header.mammogram or file.header.rejects or (earlier and earlier.header.mammogram)
     if (matters or study.state == StudyState.RECEIVING) and allowed(Move.REOPEN, study.state):
@@ -96,7 +96,7 @@ def _locked_or_new(connection: Connection, header: Header) -> Study:
 
 
 def _like_the_last(connection: Connection, study: Study, header: Header) -> bool:
-    """Whether the object can add nothing on whose study it is. A series may have thousands of them."""
+    """An object like the last one cannot change whose study it is. A series may have thousands of them."""
     mine = (objects.c.study_id == study.id) & objects.c.current & objects.c.kind.is_(None)
     row = connection.execute(select(objects).where(mine).order_by(objects.c.id.desc()).limit(1)).first()
     if not row or row.withheld or header.rejects:
@@ -124,8 +124,8 @@ def _replace(connection: Connection, study: Study, earlier: StoredObject, origin
             studies.move(connection, former, Move.REOPEN, wait=origin.policy.quiet_seconds)
 
 
-def _terms(connection: Connection, study: Study, header: Header, origin: Origin) -> dict[str, Any]:
-    """How soon the study is analysed, and whether its result is sent."""
+def _priority_and_sending(connection: Connection, study: Study, header: Header, origin: Origin) -> dict[str, Any]:
+    """Decide how soon the study is analysed, and whether its result is sent."""
     asked_for = backfills.wants_sending(connection, study.uid, origin.ae_title)
     return {
         "sender": origin.ae_title,
@@ -161,7 +161,7 @@ def sender_released(connection: Connection, uid: str, policy: StudyPolicy, *, st
         record(connection, study, NODE, "waiting", detail)
 
 
-def _quiet() -> ColumnElement[bool]:
+def _complete() -> ColumnElement[bool]:
     table, now = schema.studies, time.time()
     # A hold that reaches further ahead than any can was set before the clock was put back.
     busy = (table.c.busy_until > now) & (table.c.busy_until < now + BUSY_SECONDS + SKEW_SECONDS)
@@ -169,11 +169,11 @@ def _quiet() -> ColumnElement[bool]:
 
 
 def any_complete(connection: Connection) -> bool:
-    return bool(connection.scalar(select(exists().where(_quiet()))))
+    return bool(connection.scalar(select(exists().where(_complete()))))
 
 
 def queue_complete(connection: Connection) -> None:
-    query = select(schema.studies).where(_quiet()).limit(100).with_for_update(skip_locked=True, key_share=True)
+    query = select(schema.studies).where(_complete()).limit(100).with_for_update(skip_locked=True, key_share=True)
     for row in connection.execute(query).all():
         study = studies.move(connection, Study.of(row), Move.COMPLETE)
         record(connection, study, NODE, "complete", "queued for analysis")

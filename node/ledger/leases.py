@@ -38,7 +38,7 @@ class Lease:
         return self.table.c.id.in_(self.ids) & (self.table.c.lease_token == self.token)
 
     def terms(self, worker: str) -> dict[str, Any]:
-        """The values that give it to a worker, for one more attempt."""
+        """Return the column values that give it to a worker, for one more attempt."""
         granted = {"lease_token": self.token, "lease_worker": worker, "lease_until": time.time() + LEASE_SECONDS}
         return granted | {"attempts": self.table.c.attempts + 1}
 
@@ -76,6 +76,6 @@ def sweep(connection: Connection, dead_worker: str | None = None, *, its_fault: 
 
 
 def holders(connection: Connection, queue: Queue) -> set[str]:
-    """The workers that have a job of this kind."""
+    """Name the workers that have a job of this kind."""
     table = schema.studies if queue == Queue.ANALYSE else deliveries
     return set(connection.scalars(select(table.c.lease_worker).where(table.c.state == RUNNING[table])))

@@ -140,15 +140,15 @@ def _why_void(revision: Revision, owner: Exam, headers: Sequence[Header]) -> str
     return None if any(each.mammogram for each in headers) else "the study has no mammogram left"
 
 
-def void(connection: Connection, study: Study, doomed: Sequence[Revision], why: str) -> str:
+def void(connection: Connection, study: Study, chosen: Sequence[Revision], why: str) -> str:
     """Stop showing, offering and sending these revisions. Returns a sentence on who holds their outputs, if any do."""
-    holders = _void_outputs(connection, study, doomed, why)
-    _void_comparisons(connection, study, {each.number for each in doomed})
+    holders = _void_outputs(connection, study, chosen, why)
+    _void_comparisons(connection, study, {each.number for each in chosen})
     return holders
 
 
-def _void_outputs(connection: Connection, study: Study, doomed: Sequence[Revision], why: str) -> str:
-    numbers = [each.number for each in doomed]
+def _void_outputs(connection: Connection, study: Study, chosen: Sequence[Revision], why: str) -> str:
+    numbers = [each.number for each in chosen]
     these = (revisions.c.study_id == study.id) & revisions.c.number.in_(numbers)
     connection.execute(revisions.update().where(these, revisions.c.void.is_(None)).values(void=why))
     if study.revision in numbers:

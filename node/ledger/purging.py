@@ -39,13 +39,16 @@ def oldest(connection: Connection, stage: Stage, before: float) -> Study | None:
     return Study.of(row) if row else None
 
 
-def doomed(connection: Connection, study: Study, stage: Stage) -> list[StoredObject]:
+def removable(connection: Connection, study: Study, stage: Stage) -> list[StoredObject]:
     received = objects.c.kind.is_(None)
     if stage == Stage.UNUSED:
         which = received & (~objects.c.usable | ~objects.c.current)
     else:
         which = received | objects.c.kind.not_in([OutputKind.MEASUREMENT_SR, OutputKind.CAD_SR, *MessageKind])
     return studies.objects_where(connection, objects.c.study_id == study.id, objects.c.path.is_not(None), which)
+
+
+doomed = removable
 
 
 def forget(
@@ -55,7 +58,7 @@ def forget(
     studies.lock(connection, study.uid)
     if not connection.scalar(select(_table.c.id).where(_table.c.uid == study.uid, _due(stage, before))):
         return []
-    found = doomed(connection, study, stage)
+    found = removable(connection, study, stage)
     for each in found:
         gone = {"path": None, "pixel_digest": pixel_digests.get(each.id)}
         connection.execute(objects.update().where(objects.c.id == each.id).values(gone))
@@ -73,6 +76,6 @@ def forget(
 
 
 def unnamed(connection: Connection, paths: Collection[str]) -> set[str]:
-    """Those of the paths that no object and no revision has."""
+    """Return those of the paths that no object and no revision has."""
     queries = (select(column).where(column.in_(paths)) for column in (objects.c.path, revisions.c.pictures))
     return set(paths) - {path for query in queries for path in connection.scalars(query)}

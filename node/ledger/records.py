@@ -19,7 +19,7 @@ REJECTION_NOTE = "rejection_note"  # the kind of an output that takes others bac
 class _Record:
     @classmethod
     def of(cls, row: Row[Any]) -> Self:
-        values = {**row._mapping, **cls._converted(row)}
+        values = dict(zip(row._fields, row, strict=True)) | cls._converted(row)  # This is faster than its mapping.
         return cls(**{field.name: values[field.name] for field in fields(cls)})
 
     @staticmethod
@@ -114,7 +114,7 @@ class Revision(_Record):
 
     @property
     def images(self) -> set[str]:
-        """The SOP Instance UIDs that it was measured on."""
+        """Return the SOP Instance UIDs that it was measured on."""
         pairs = ((image.sop_instance_uid, image.raw_sop_instance_uid) for image in self.findings.used)
         return {uid for pair in pairs for uid in pair if uid}
 

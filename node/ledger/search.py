@@ -39,7 +39,7 @@ def _offered(table: Any) -> ColumnElement[bool]:
     return table.c.current & table.c.path.is_not(None) & ~table.c.withheld
 
 
-def _open(table: Any) -> ColumnElement[bool]:
+def _queryable(table: Any) -> ColumnElement[bool]:
     return table.c.state.not_in([StudyState.WITHDRAWN, StudyState.HELD])
 
 
@@ -74,7 +74,7 @@ KEYS: dict[str, dict[str, Any]] = {
     },
 }
 COUNTS: dict[str, dict[str, Any]] = {
-    "PATIENT": {"NumberOfPatientRelatedStudies": _over(func.count(), _same_patient & _open(_other_studies))},
+    "PATIENT": {"NumberOfPatientRelatedStudies": _over(func.count(), _same_patient & _queryable(_other_studies))},
     "STUDY": {
         "NumberOfStudyRelatedSeries": _over(func.count(distinct(_other_objects.c.series_instance_uid)), _in_study),
         "NumberOfStudyRelatedInstances": _over(func.count(), _in_study),
@@ -93,7 +93,7 @@ def supported(level: str) -> set[str]:
 
 
 def starting_with(column: Any, prefix: str) -> ColumnElement[bool]:
-    """As a range, which an index serves on both databases."""
+    """Match a prefix as a range, which an index serves on both databases."""
     return (column >= prefix) & (column <= prefix + "\U0010ffff")
 
 
@@ -123,7 +123,7 @@ def _matching(keyword: str, column: Any, value: str) -> ColumnElement[bool]:
 
 
 def _conditions(level: str, query: Mapping[str, Sequence[str]]) -> list[ColumnElement[bool]]:
-    conditions, keys = [_open(studies)], _down_to(KEYS, level)
+    conditions, keys = [_queryable(studies)], _down_to(KEYS, level)
     for keyword, values in query.items():
         if keyword in keys and (values := [each for each in values if each.strip("*")]):
             column = keys[keyword]
@@ -143,7 +143,7 @@ def _rows(level: str, *columns: Any) -> Select[Any]:
 
 
 def matches(connection: Connection, level: str, query: Mapping[str, Sequence[str]]) -> list[int]:
-    """One row ID for each match: a study's at the upper two levels, and an object's at the lower two."""
+    """Return one row ID for each match: a study's at the upper two levels, and an object's at the lower two."""
     found = {
         "PATIENT": _rows(level, func.max(studies.c.id)).group_by(studies.c.patient_id, studies.c.issuer),
         "STUDY": _rows(level, studies.c.id),
@@ -182,4 +182,4 @@ def to_retrieve(connection: Connection, level: str, query: Mapping[str, Sequence
 
 def still_offered(connection: Connection, offered: Offered) -> bool:
     this = (objects.c.id == offered.object_id) & (objects.c.path == offered.path)
-    return connection.scalar(_rows("IMAGE", objects.c.id).where(this, _open(studies))) is not None
+    return connection.scalar(_rows("IMAGE", objects.c.id).where(this, _queryable(studies))) is not None

@@ -81,12 +81,12 @@ def objects_where(connection: Connection, *conditions: ColumnElement[bool]) -> l
 
 
 def all_objects(connection: Connection, study: Study) -> list[StoredObject]:
-    """Every version and every output, the oldest first."""
+    """Return every version and every output, the oldest first."""
     return objects_where(connection, objects.c.study_id == study.id)
 
 
 def received(connection: Connection, study: Study) -> list[StoredObject]:
-    """The latest version of each object that was sent to the node, in order of arrival."""
+    """Return the latest version of each object that was sent to the node, in order of arrival."""
     return objects_where(connection, objects.c.study_id == study.id, objects.c.current, objects.c.kind.is_(None))
 
 
@@ -102,7 +102,7 @@ def revisions(connection: Connection, study: Study) -> list[Revision]:
 
 
 def current_revision(connection: Connection, study: Study) -> Revision | None:
-    """The latest one, unless it is void. No other may be shown as the study's result."""
+    """Return the latest revision, unless it is void. No other may be shown as the study's result."""
     table = schema.revisions
     query = select(table).where(table.c.study_id == study.id, table.c.number == study.revision, table.c.void.is_(None))
     row = connection.execute(query).first()

@@ -40,7 +40,7 @@ def _review_owners(connection: Connection) -> None:
 
 
 def _rightful_owner(connection: Connection, study: Study) -> Exam:
-    """She for whom the study was released, or else she for whom its latest result was made."""
+    """The study belongs to the woman for whom it was released, or else for whom its latest result was made."""
     chosen = connection.scalar(select(schema.studies.c.chosen_patient_id).where(schema.studies.c.id == study.id))
     named = [each.identity for each in studies.revisions(connection, study) if each.identity]
     named += [each.header.identity for each in studies.received(connection, study) if each.header.mammogram]

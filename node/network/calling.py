@@ -26,7 +26,7 @@ def plain_context(abstract_syntax: str) -> PresentationContext:
 
 
 def call_options(config: Config, peer: Peer, handlers: Sequence[Any] = ()) -> dict[str, Any]:
-    """The arguments of `AE.associate`, but for the address and the contexts."""
+    """Return the arguments of `AE.associate`, but for the address and the contexts."""
     tls = (tls_context(config.tls, server=False), peer.host) if peer.tls and config.tls else None
     handlers = [(evt.EVT_CONN_OPEN, lambda event: tune(event.assoc)), *handlers]
     return {"ae_title": peer.ae_title, "max_pdu": MAX_PDU, "tls_args": tls, "evt_handlers": handlers}

@@ -30,10 +30,10 @@ def _purge_oldest(site: Site, stage: Stage, before: float, why: str) -> bool:
     with site.ledger.read() as connection:
         if not (study := purging.oldest(connection, stage, before)):
             return False
-        doomed, revision = purging.doomed(connection, study, stage), studies.current_revision(connection, study)
+        removable, revision = purging.removable(connection, study, stage), studies.current_revision(connection, study)
     # A PACS may send these images again in another syntax, years later as priors, and that is to change nothing.
     digests, analysed = {}, revision.images if revision else set()
-    for each in doomed:
+    for each in removable:
         if each.path and each.uid in analysed:
             with contextlib.suppress(OSError):
                 digests[each.id] = pixel_digest(site.store.path(each.path), each.header)
