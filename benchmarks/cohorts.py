@@ -63,7 +63,7 @@ def files_memory(folder: Path, count: int) -> Iterator[str]:
     for number in range(count):
         woman = {"PatientID": f"P{number // 2}", "StudyDate": f"{2020 + number % 2}0101"}
         copy_study([folder / "source/L-CC-processed.dcm"], folder / "in" / str(number), **woman)
-    marks, memory, done = [count // 10, count // 2, count * 19 // 20], [], dict[Path, int]()
+    marks, memory, done = [count * part // 20 for part in (2, 5, 10, 15, 19)], [], dict[Path, int]()
     with subprocess.Popen(_analyse(folder), stdout=subprocess.DEVNULL) as run:
         while marks and run.poll() is None:
             time.sleep(0.5)
@@ -71,10 +71,10 @@ def files_memory(folder: Path, count: int) -> Iterator[str]:
                 done[path] = path.stat().st_mtime_ns
                 (path.parent / "summary.dcm").unlink()  # A thousand would take gigabytes.
             if len(done) >= marks[0]:
-                memory.append(f"{memory_mb(run.pid, 'VmHWM'):.0f} after {len(done)}")
+                memory.append(f"{memory_mb(run.pid):.0f} after {len(done)}")
                 del marks[0]
         run.kill()
-    yield f"Peak memory of analyse, MB: {', '.join(memory)}"
+    yield f"Resident memory of analyse, MB: {', '.join(memory)}"
     subprocess.run(_analyse(folder), check=True, stdout=subprocess.DEVNULL)
     with (folder / "out/results.csv").open(encoding="utf-8-sig", newline="") as lines:
         rows = list(csv.DictReader(lines))
