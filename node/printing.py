@@ -13,11 +13,12 @@ from rich.progress import Progress
 from rich.table import Table
 
 from mammography import wording
+from mammography.plurals import counted
 from node.admin.cohort import MonthRow
 from node.admin.holdings import Holding, Patient
 from node.admin.study import StudyDetail
 from node.admin.thresholds import Proposal
-from node.admin.worklist import Worklist
+from node.admin.worklist import StudySummary, Worklist
 
 if TYPE_CHECKING:
     from node.admin.erasure import Erasure
@@ -61,6 +62,15 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     _console.print(grid if grid.row_count else "None.")
 
 
+def _result(study: StudySummary) -> list[str]:
+    """Give the BAC, the suggestion and the delivery of a study in a list."""
+    if not study.listed_findings:
+        return ["", "", ""]
+    delivery = f"{study.delivery} ({study.delivery_note})" if study.delivery_note else study.delivery
+    cells = [wording.verdict(study.listed_findings), wording.suggestion(study.listed_findings), delivery]
+    return [f"earlier: {cell}" for cell in cells] if study.outdated else cells
+
+
 def worklist(found: Worklist) -> None:
     rows = (
         (
@@ -69,15 +79,13 @@ def worklist(found: Worklist) -> None:
             each.patient_id,
             each.accession_number,
             each.shown_state,
-            each.findings and wording.verdict(each.findings),
-            each.findings and wording.suggestion(each.findings),
-            each.delivery,
+            *_result(each),
         )
         for each in found.studies
     )
     table(["Received", "Patient", "ID", "Accession", "State", "BAC", "Suggestion", "Delivery"], rows)
     if found.more:
-        say("There are more: use --offset or --limit.")
+        say(f"There are {found.total:,} in all: use --offset or --limit.")
 
 
 def studies(details: Sequence[StudyDetail]) -> None:
@@ -149,7 +157,7 @@ def _holdings(held: Sequence[Holding]) -> None:
 
 
 def erasure(done: "Erasure") -> None:
-    say(f"Erased {done.files} files of {done.studies} studies.")
+    say(f"Erased {counted(done.files, 'file')} of {counted(done.studies, 'study')}.")
     say("Remove these at the destination:" if done.held else "No destination has received anything of hers.")
     if done.held:
         _holdings(done.held)
@@ -158,7 +166,8 @@ def erasure(done: "Erasure") -> None:
 def erasure_question(planned: "Erasure") -> str:
     who = f"{wording.person(planned.patient.patient_name)}, ID {planned.patient.patient_id}"
     born = planned.patient.birth_date or "on an unknown day"
-    return _text(f"Erase {who}, born {born}, for good: {planned.files} files of {planned.studies} studies?")
+    amount = f"{counted(planned.files, 'file')} of {counted(planned.studies, 'study')}"
+    return _text(f"Erase {who}, born {born}, for good: {amount}?")
 
 
 def proposals(found: Sequence[Proposal]) -> None:

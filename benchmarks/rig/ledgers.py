@@ -13,6 +13,7 @@ from mammography.images.selection import POSITIONS
 from models.simulation.dicom import Exam
 from node.ledger.records import StoredFile
 from node.ledger.schema import deliveries, events, objects, revisions, studies
+from node.ledger.search_keys import keys_of
 from node.ledger.studies import object_columns
 from node.site import Site
 
@@ -59,6 +60,8 @@ def fill(site: Site, count: int) -> None:
                 | {
                     "patient_name": name,
                     "folded_name": name.casefold(),
+                    "search_keys": keys_of([(f"P{n // 2}", name, f"A{n}")]),
+                    "recall_assessed": True,
                     "patient_id": f"P{n // 2}",
                     "birth_date": "19550101",
                 }

@@ -1,6 +1,7 @@
 """What an administrator can do to a study. Each is audited, and returns a sentence on what it did."""
 
 from mammography.images.header import Header
+from mammography.plurals import counted
 from node.admin.errors import AdminError, found
 from node.ledger import deliveries, ownership, studies
 from node.ledger.events import record
@@ -17,13 +18,15 @@ def resend(site: Site, uid: str, actor: str, destination: str | None = None) -> 
         if study.state not in (StudyState.ANALYSED, StudyState.FAILED):
             raise AdminError(f"The study is {study.state}, so it has no outputs to send now.")
         if not (number := deliveries.queue(connection, study, destinations)):
-            raise AdminError("No output of the kinds that the destination takes is kept.")
-        done = f"{number} objects of revision {study.revision} are queued for {', '.join(destinations)}"
+            raise AdminError(
+                "Nothing was queued: the destination does not ask for this result, or retention has removed it."
+            )
+        studies.change(connection, study, unsent="")
+        done = f"{counted(number, 'object')} of revision {study.revision} queued for {', '.join(destinations)}"
         wanted = {kind for peer in destinations.values() for kind in peer.send}
-        if gone := sum(
-            each.current and each.kind in wanted and not each.path for each in studies.all_objects(connection, study)
-        ):
-            done += f"; retention has removed {gone} others"
+        outputs = [each for each in studies.all_objects(connection, study) if each.current and each.kind in wanted]
+        if gone := sum(not each.path and not each.withheld for each in outputs):
+            done += f"; retention has removed {counted(gone, 'other')}"
         record(connection, study, actor, "resend", done)
     return f"{done}."
 
@@ -76,6 +79,6 @@ def release(site: Site, uid: str, actor: str, patient_id: str | None = None, ima
             raise AdminError("This ID fits several women or exams. Choose with --image; `explain` lists them.")
         study = ownership.release(connection, study, chosen[0][-1])
         studies.move(connection, study, Move.RELEASE)
-        done = f"{len(chosen[0])} images will be analysed, and those of other patients and exams left out"
+        done = f"{counted(len(chosen[0]), 'image')} will be analysed, and those of other patients and exams left out"
         record(connection, study, actor, "released", done)
     return f"{done}."

@@ -9,9 +9,11 @@ from pydantic import BaseModel
 from mammography.findings import Model
 from node.admin.study import Event
 from node.admin.worklist import moment
+from node.config import Peer
 from node.ledger import events, leases, listing, roster
 from node.ledger.database import Connection
-from node.ledger.states import Queue
+from node.ledger.records import Contact
+from node.ledger.states import UNDELIVERED, DeliveryState, Queue
 from node.site import Site
 
 ANSWER_SECONDS = 30
@@ -28,14 +30,21 @@ _TROUBLE = (
 )
 
 
+class Blockage(BaseModel):
+    cause: str
+    studies: int
+    queued_at: datetime  # of the oldest
+
+
 class PeerStatus(BaseModel):
     ae_title: str
     address: str
     allow: list[str]
     send: list[str]
     callable: bool
-    last_contact: datetime | None
-    problem: str | None
+    last_contact: datetime | None  # that went well
+    problem: str | None  # why results wait for it, or else why the last call to it failed
+    blockages: list[Blockage]
 
 
 class WorkerStatus(BaseModel):
@@ -56,7 +65,9 @@ class StudyEvent(Event):
 class Status(BaseModel):
     ready: bool
     studies: dict[str, int]
-    deliveries: dict[str, int]  # those that are not done
+    deliveries: dict[str, int]  # of objects that are not done
+    undelivered_studies: int
+    given_up_studies: int  # those of them with a delivery that is no longer tried
     backlog_seconds: float
     undelivered_seconds: float
     disk_free_bytes: int
@@ -97,33 +108,45 @@ def recent_events(
     return [StudyEvent(**dict(Event.of(each)), study_instance_uid=each.study_uid) for each in found]
 
 
+def _peer(peer: Peer, contacts: list[Contact], blockages: list[listing.Blockage]) -> PeerStatus:
+    """A cause is read from the results that wait, so a good echo or an incoming image cannot hide it."""
+    own = [each for each in contacts if each.ae_title == peer.ae_title]
+    waiting = [
+        Blockage(cause=each.cause, studies=each.studies, queued_at=moment(each.queued_at))
+        for each in blockages
+        if each.destination == peer.ae_title
+    ]
+    last_contact = max((each.at for each in own), default=0)
+    return PeerStatus(
+        ae_title=peer.ae_title,
+        address=peer.address,
+        allow=list(peer.allow),
+        send=list(peer.send),
+        callable=peer.callable or bool(peer.url),
+        last_contact=moment(last_contact) if last_contact else None,
+        problem=waiting[0].cause if waiting else next((each.problem for each in own if each.problem), None),
+        blockages=waiting,
+    )
+
+
 def status(site: Site, connection: Connection) -> Status:
     def age(since: float | None) -> float:
         return max(0.0, time.time() - since) if since else 0.0
 
     running, disk, backlog = workers(connection), shutil.disk_usage(site.config.data_dir), listing.backlog(connection)
-    latest = {each.ae_title: each for each in events.all_contacts(connection)}
+    contacts, blockages = events.all_contacts(connection), listing.blockages(connection)
     return Status(
         ready=ready(running),
         studies=backlog.studies,
         deliveries=backlog.deliveries,
+        undelivered_studies=listing.studies_with_deliveries(connection, *UNDELIVERED),
+        given_up_studies=listing.studies_with_deliveries(connection, DeliveryState.FAILED),
         backlog_seconds=age(backlog.oldest_completed_at),
         undelivered_seconds=age(backlog.oldest_queued_at),
         disk_free_bytes=disk.free,
         disk_total_bytes=disk.total,
         models_differ=roster.models_differ(roster.alive(connection)),
         workers=running,
-        peers=[
-            PeerStatus(
-                ae_title=peer.ae_title,
-                address=peer.address,
-                allow=list(peer.allow),
-                send=list(peer.send),
-                callable=peer.callable or bool(peer.url),
-                last_contact=moment(contact.at) if (contact := latest.get(peer.ae_title)) else None,
-                problem=contact.problem if contact else None,
-            )
-            for peer in site.config.peers
-        ],
+        peers=[_peer(peer, contacts, blockages) for peer in site.config.peers],
         trouble=recent_events(connection),
     )

@@ -1,6 +1,5 @@
 """Everything that is known about one study."""
 
-import time
 from datetime import datetime
 
 from pydantic import BaseModel
@@ -8,12 +7,21 @@ from pydantic import BaseModel
 from mammography.findings import Findings
 from mammography.images.header import Header
 from mammography.ownership import SET_ASIDE, Exam, decide
-from node.admin.holdings import Delivery, Holding, Patient, holdings, short
+from node.admin import explanation
+from node.admin.holdings import (
+    Delivery,
+    DeliveryProblem,
+    Holding,
+    Patient,
+    delivery_problems,
+    format_of,
+    holdings,
+    short,
+)
 from node.admin.worklist import StudySummary, moment, summaries
-from node.ledger import analyses, deliveries, events, listing, records, roster, studies
+from node.ledger import deliveries, events, listing, records, studies
 from node.ledger.database import Connection
 from node.ledger.records import StoredObject, Study
-from node.ledger.states import DeliveryState, Queue, StudyState
 
 _MOST_EVENTS = 500
 _MOST_EARLIER = 20
@@ -51,6 +59,7 @@ class Claimant(Patient):
 class Output(BaseModel):
     sop_instance_uid: str
     kind: str
+    format: str  # SR, SEG, HL7 and so on
     description: str
     revision: int
     kept: bool
@@ -70,15 +79,16 @@ class Earlier(BaseModel):
     study_instance_uid: str
     study_date: str
     findings: Findings
-    comparable: bool  # the same BAC model, mass method and breasts
 
 
 class StudyDetail(StudySummary):
-    explanation: str
+    whereabouts: str
+    explanation: str  # the whereabouts, and what has become of the results
     received: list[Received]
     claimants: list[Claimant]
     outputs: list[Output]
     deliveries: list[Delivery]
+    delivery_problems: list[DeliveryProblem]
     held: list[Holding]
     revisions: list[Revision]
     earlier: list[Earlier]
@@ -86,7 +96,7 @@ class StudyDetail(StudySummary):
 
     @property
     def to_remove(self) -> list[Holding]:
-        return [each for each in self.held if each.void]
+        return [each for each in self.held if each.must_be_removed]
 
 
 def detail(connection: Connection, study: Study) -> StudyDetail:
@@ -95,18 +105,22 @@ def detail(connection: Connection, study: Study) -> StudyDetail:
     received = [each for each in everything if each.current and not each.kind]
     decided = decide([each.header for each in received], study.owner, released=study.released)
     sent = deliveries.of_study(connection, study)
-    held = holdings(sent, history)
+    timeline = events.timeline(connection, study, _MOST_EVENTS)
+    held, problems = holdings(sent, history), delivery_problems(sent, timeline)
+    whereabouts = explanation.whereabouts(connection, study, summary)
     return StudyDetail(
         **dict(summary),
-        explanation=_explanation(connection, study, summary, sent, held),
+        whereabouts=whereabouts,
+        explanation=" ".join([whereabouts, *explanation.about_results(summary, problems, held)]),
         received=[_received(*pair, summary.findings) for pair in zip(received, decided.headers, strict=True)],
         claimants=[_claimant(images) for images in decided.claimants] if decided.conflict else [],
         outputs=[_output(each) for each in sorted(everything, key=lambda each: -(each.revision or 0)) if each.kind],
         deliveries=[Delivery.of(each) for each in sorted(sent, key=lambda each: -each.revision)],
+        delivery_problems=problems,
         held=held,
         revisions=[_revision(each) for each in history],
-        earlier=_earlier(connection, study, summary.findings),
-        timeline=[Event.of(each) for each in events.timeline(connection, study, _MOST_EVENTS)],
+        earlier=_earlier(connection, study),
+        timeline=[Event.of(each) for each in timeline],
     )
 
 
@@ -145,6 +159,7 @@ def _output(stored: StoredObject) -> Output:
     return Output(
         sop_instance_uid=stored.uid,
         kind=stored.kind,
+        format=format_of(stored.kind, stored.header.sop_class_uid),
         description=short(stored.header.series_description),
         revision=stored.revision,
         kept=bool(stored.path),
@@ -163,71 +178,9 @@ def _revision(revision: records.Revision) -> Revision:
     )
 
 
-def _earlier(connection: Connection, study: Study, own: Findings | None) -> list[Earlier]:
-    def basis(findings: Findings) -> object:
-        model = findings.model("bac")
-        return model and model.sha256, findings.bac is None, findings.mass_method, findings.unmeasured_breasts
-
+def _earlier(connection: Connection, study: Study) -> list[Earlier]:
     return [
-        Earlier(
-            study_instance_uid=each.study_instance_uid,
-            study_date=each.study_date,
-            findings=each.findings,
-            comparable=bool(own and own.bac and basis(each.findings) == basis(own)),
-        )
+        Earlier(study_instance_uid=each.study_instance_uid, study_date=each.study_date, findings=each.findings)
         for each in summaries(connection, listing.earlier_exams(connection, study, _MOST_EARLIER))
         if each.findings
     ]
-
-
-def _explanation(
-    connection: Connection, study: Study, summary: StudySummary, sent: list[records.Delivery], held: list[Holding]
-) -> str:
-    """Where the study is, why, and what to do about it."""
-    sentences = [_whereabouts(connection, study, summary)]
-    if study.state in (StudyState.ANALYSED, StudyState.FAILED) and summary.delivery == "not sent":
-        why = (
-            "no peer had `send` for them"
-            if study.send
-            else "the study is past max_age_days, or sending was not asked for"
-        )
-        sentences.append(f"The outputs were not sent, as {why}. Resend sends them.")
-    elif study.state in (StudyState.ANALYSED, StudyState.FAILED) and summary.delivery:
-        problems = (each for each in sent if each.note and each.state != DeliveryState.CANCELLED)
-        sentences += [
-            f"Delivery: {summary.delivery}.",
-            *dict.fromkeys(f"{each.destination}: {each.note}." for each in problems),
-        ]
-    if holders := sorted({each.destination for each in held if each.void}):
-        sentences.append(f"A result that no longer holds has gone to {', '.join(holders)}, and must be removed there.")
-    return " ".join(sentences)
-
-
-def _whereabouts(connection: Connection, study: Study, summary: StudySummary) -> str:
-    match study.state:
-        case StudyState.RECEIVING:
-            wait = max(0, study.not_before - time.time())
-            return f"It is waiting for more images, and will be analysed in {wait:.0f} s if none come."
-        case StudyState.QUEUED:
-            queue = Queue.DELIVER if study.attempts >= analyses.MAX_ATTEMPTS else Queue.ANALYSE
-            served = any(queue in each.queues and not each.problem for each in roster.alive(connection))
-            waiting = "It is waiting for a worker." if served else f"No {queue} worker can take it: run `check`."
-            return f"{waiting} Its last try ended early: {study.note}." if study.note else waiting
-        case StudyState.ANALYSING:
-            return f"Worker {study.lease_worker} is analysing it."
-        case StudyState.ANALYSED:
-            done = (
-                "Part of its analysis failed; reprocess it to try again."
-                if summary.partial
-                else "It has been analysed."
-            )
-            return f"{done} Since then: {study.note}." if study.note else done
-        case StudyState.FAILED:
-            remedy = "Send usable images, or reprocess it."
-            return f"Its analysis failed: {study.note}. This is not a negative result. {remedy}"
-        case StudyState.SKIPPED:
-            return f"It was not analysed: {study.note}."
-        case StudyState.HELD:
-            return f"It is held: {study.note}."
-        case StudyState.WITHDRAWN:
-            return "It has been withdrawn, so it is neither sent nor offered. Only reinstating it undoes that."

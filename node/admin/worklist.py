@@ -10,7 +10,7 @@ from node.ledger import listing
 from node.ledger.database import Connection
 from node.ledger.listing import Filter, Listed
 from node.ledger.records import Delivery, Study
-from node.ledger.states import DeliveryState, StudyState
+from node.ledger.states import UNDELIVERED, DeliveryState, StudyState
 
 __all__ = ["Filter", "StudySummary", "Worklist", "moment", "summaries", "worklist"]
 
@@ -28,9 +28,16 @@ class StudySummary(BaseModel):
     note: str
     revision: int
     findings: Findings | None
+    outdated: bool  # the findings and the delivery are from before the study was reopened, queued again or held
     delivery: str
+    delivery_note: str  # why it was not sent, or has not arrived
     partial: bool  # a task failed, and the others gave their results
     other_patient_ids: list[str]  # that a stray image gave, or an image before its correction
+
+    @property
+    def listed_findings(self) -> Findings | None:
+        """A list shows no result beside a name that is in doubt, or for a study that was left out."""
+        return None if self.state in (StudyState.HELD, StudyState.SKIPPED) else self.findings
 
     @property
     def shown_state(self) -> str:
@@ -39,6 +46,7 @@ class StudySummary(BaseModel):
 
 class Worklist(BaseModel):
     studies: list[StudySummary]
+    total: int  # on all pages
     more: bool
 
 
@@ -47,8 +55,8 @@ def moment(seconds: float) -> datetime:
 
 
 def worklist(connection: Connection, wanted: Filter) -> Worklist:
-    found, more = listing.page(connection, wanted)
-    return Worklist(studies=summaries(connection, found), more=more)
+    found, total = listing.page(connection, wanted)
+    return Worklist(studies=summaries(connection, found), total=total, more=wanted.offset + len(found) < total)
 
 
 def summaries(connection: Connection, found: Sequence[Study]) -> list[StudySummary]:
@@ -57,6 +65,11 @@ def summaries(connection: Connection, found: Sequence[Study]) -> list[StudySumma
 
 def _summary(listed: Listed) -> StudySummary:
     study, findings = listed.study, listed.findings
+    # A study without a mammogram has findings, which say so, and no outputs.
+    has_outputs = bool(findings and (findings.used or study.state != StudyState.SKIPPED))
+    problems = (
+        f"{each.destination}: {each.note}" for each in listed.deliveries if each.state in UNDELIVERED and each.note
+    )
     return StudySummary(
         **study.identity.model_dump(include=set(StudySummary.model_fields)),
         study_instance_uid=study.uid,
@@ -66,14 +79,17 @@ def _summary(listed: Listed) -> StudySummary:
         note=study.note,
         revision=study.revision,
         findings=findings,
-        delivery=_delivery(listed.deliveries) if findings and study.state != StudyState.SKIPPED else "",
+        outdated=has_outputs and study.state not in (StudyState.ANALYSED, StudyState.FAILED),
+        delivery=_delivery(listed.deliveries) if has_outputs else "",
+        delivery_note=study.unsent or next(problems, ""),
         partial=bool(findings and findings.failed_tasks and not findings.failure),
         other_patient_ids=list(listed.other_patient_ids),
     )
 
 
 def _delivery(sent: Sequence[Delivery]) -> str:
-    """The state that most needs attention."""
-    states = {"retrying" if each.state == DeliveryState.PENDING and each.note else each.state for each in sent}
+    """Give the state that most needs attention."""
+    trying = DeliveryState.PENDING, DeliveryState.SENDING
+    states = {"retrying" if each.state in trying and each.note else each.state for each in sent}
     order = (DeliveryState.FAILED, "retrying", *DeliveryState)
     return next((str(state) for state in order if state in states), "not sent")

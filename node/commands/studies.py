@@ -10,6 +10,7 @@ from node.admin import audit, status, study, worklist
 from node.admin.errors import NotFoundError
 from node.commands.common import Json, Name, command_actor, open_site
 from node.ledger import studies as finding
+from node.ledger.listing import DeliveryFilter
 from node.ledger.states import StudyState
 
 app = typer.Typer()
@@ -18,18 +19,26 @@ app = typer.Typer()
 @app.command()
 def studies(
     context: typer.Context,
-    search: Annotated[str, typer.Argument(help="Part of a name, or the start of an ID, accession number or UID.")] = "",
+    search: Annotated[str, typer.Argument(help="Words of a name, ID or accession number, or a UID.")] = "",
     state: StudyState | None = None,
     bac: Verdict | None = None,
     recall: Annotated[bool | None, typer.Option("--recall/--no-recall")] = None,
-    undelivered: Annotated[bool, typer.Option("--undelivered")] = False,
+    undelivered: Annotated[bool, typer.Option("--undelivered", help="Waiting, given up, or never sent.")] = False,
+    delivery: DeliveryFilter | None = None,
     limit: Annotated[int, typer.Option(min=1, max=1000)] = 50,
     offset: Annotated[int, typer.Option(min=0)] = 0,
     json: Json = False,
 ) -> None:
     """List studies, the newest first."""
     wanted = worklist.Filter(
-        search=search[:200], state=state, bac=bac, recall=recall, undelivered=undelivered, limit=limit, offset=offset
+        search=search[:200],
+        state=state,
+        bac=bac,
+        recall=recall,
+        undelivered=undelivered,
+        delivery=delivery,
+        limit=limit,
+        offset=offset,
     )
     with open_site(context) as site:
         with site.ledger.read() as connection:

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
@@ -12,20 +12,24 @@ from sqlalchemy import ColumnElement, Connection, Select, func, or_, select
 from mammography.findings import Findings, Verdict
 from mammography.images.header import Header
 from node.ledger import deliveries as delivering
+from node.ledger import search_keys
 from node.ledger.records import Delivery, Study
 from node.ledger.schema import deliveries, objects, other_patients, revisions, studies
 from node.ledger.search import starting_with
 from node.ledger.states import UNDELIVERED, DeliveryState, StudyState
 
+DeliveryFilter = Literal["undelivered", "queued", "failed", "not_sent"]
+
 
 class Filter(BaseModel):
     search: str = Field(
-        default="", max_length=200, description="Part of a name, or the start of an ID, accession number or study UID"
+        default="", max_length=200, description="Words of a name, patient ID or accession number, or a study UID"
     )
     state: StudyState | None = None
     bac: Verdict | None = None
     recall: bool | None = None
-    undelivered: bool = False
+    delivery: DeliveryFilter | None = Field(default=None, description="undelivered is queued and not_sent together")
+    undelivered: bool = Field(default=False, description="The same as delivery=undelivered")
     limit: int = Field(default=50, ge=1, le=1000)
     offset: int = Field(default=0, ge=0, le=10**9)
 
@@ -46,9 +50,19 @@ class Finished:
 
 
 @dataclass(frozen=True)
+class Blockage:
+    """One cause for which results wait for a destination."""
+
+    destination: str
+    cause: str
+    studies: int
+    queued_at: float  # of the oldest
+
+
+@dataclass(frozen=True)
 class Backlog:
     studies: dict[str, int]
-    deliveries: dict[str, int]  # those that are not done
+    deliveries: dict[str, int]  # of objects that are not done
     oldest_completed_at: float | None  # of the pushed studies that wait for analysis
     oldest_queued_at: float | None
 
@@ -58,47 +72,85 @@ _FINISHED = studies.c.state.in_([StudyState.ANALYSED, StudyState.FAILED])
 
 
 def _searched(text: str) -> ColumnElement[bool]:
-    words = text.casefold().replace("^", " ").replace(",", " ").split() or [text]
+    fits = search_keys.matching(studies.c.search_keys, text)
+    if fits is None:  # punctuation alone is taken literally
+        numbers = (starting_with(column, text) for column in (studies.c.patient_id, studies.c.accession_number))
+        return or_(studies.c.folded_name.contains(text, autoescape=True), *numbers)
+    return fits | starting_with(studies.c.uid, text) if "." in text else fits
 
-    def named(table: Any) -> list[ColumnElement[bool]]:
-        return [table.c.folded_name.contains(word, autoescape=True) for word in words]
 
-    def numbered(table: Any) -> ColumnElement[bool]:
-        return starting_with(table.c.patient_id, text) | starting_with(table.c.accession_number, text)
+def _in_state(*states: StudyState) -> ColumnElement[bool]:
+    """Most studies are analysed. Adding nothing to the state keeps the planner from sorting them all."""
+    return (studies.c.state + "" if StudyState.ANALYSED in states else studies.c.state).in_(states)
 
-    by_name = select(studies.c.id).where(*named(studies))
-    formerly = select(other_patients.c.study_id)
-    found = by_name.union_all(formerly.where(*named(other_patients)), formerly.where(numbered(other_patients)))
-    return or_(studies.c.id.in_(found), numbered(studies), starting_with(studies.c.uid, text))
+
+def _has_delivery(*states: DeliveryState) -> ColumnElement[bool]:
+    return studies.c.id.in_(select(deliveries.c.study_id).where(deliveries.c.state.in_(states)))
+
+
+def _delivery_is(wanted: DeliveryFilter) -> ColumnElement[bool]:
+    never_sent = (studies.c.unsent != "") & _in_state(StudyState.ANALYSED, StudyState.FAILED)
+    return {
+        "undelivered": _has_delivery(*UNDELIVERED) | never_sent,
+        "queued": _has_delivery(*UNDELIVERED),
+        "failed": _has_delivery(DeliveryState.FAILED),
+        "not_sent": never_sent,
+    }[wanted]
 
 
 def _conditions(wanted: Filter) -> list[ColumnElement[bool]]:
-    found = []
+    # While a study is analysed again, what was found in it stays listed. That nothing was found no longer counts.
+    negative_counts = _in_state(StudyState.ANALYSED)
+    positive_counts = _in_state(StudyState.ANALYSED, StudyState.RECEIVING, StudyState.QUEUED, StudyState.ANALYSING)
+    conditions = []
     if text := wanted.search.replace("\0", "").strip():
-        found.append(_searched(text))
+        conditions.append(_searched(text))
     if wanted.state:
-        # Most studies are analysed. Adding nothing to the state keeps the planner from sorting them all.
-        found.append((studies.c.state + "" if wanted.state == StudyState.ANALYSED else studies.c.state) == wanted.state)
+        conditions.append(_in_state(wanted.state))
     if wanted.bac:
-        found.append(studies.c.bac == wanted.bac)
-    if wanted.recall is not None:
-        found.append(studies.c.recall.is_(True) if wanted.recall else studies.c.recall.is_not(True))
+        conditions += [
+            studies.c.bac == wanted.bac,
+            negative_counts if wanted.bac == "not_detected" else positive_counts,
+        ]
+    if wanted.recall:
+        conditions += [studies.c.recall.is_(True), positive_counts]
+    elif wanted.recall is False:
+        conditions += [studies.c.recall_assessed, studies.c.recall.is_not(True), negative_counts]
     if wanted.undelivered:
-        found.append(studies.c.id.in_(select(deliveries.c.study_id).where(deliveries.c.state.in_(UNDELIVERED))))
-    return found
+        conditions.append(_delivery_is("undelivered"))
+    if wanted.delivery:
+        conditions.append(_delivery_is(wanted.delivery))
+    return conditions
 
 
 def _studies(connection: Connection, query: Select[Any]) -> list[Study]:
     return [Study.of(row) for row in connection.execute(query)]
 
 
-def page(connection: Connection, wanted: Filter) -> tuple[list[Study], bool]:
-    """The newest studies that fit, and whether there are more."""
-    order = studies.c.last_received_at.desc()
-    newest = select(studies.c.id).where(*_conditions(wanted)).order_by(order)
-    ids = connection.scalars(newest.limit(wanted.limit + 1).offset(wanted.offset)).all()
-    shown = select(studies).where(studies.c.id.in_(ids[: wanted.limit])).order_by(order)
-    return _studies(connection, shown), len(ids) > wanted.limit
+def _newest_first(wanted: Filter, *columns: ColumnElement[Any]) -> Select[Any]:
+    return select(*columns).where(*_conditions(wanted)).order_by(studies.c.last_received_at.desc())
+
+
+def by_ids(connection: Connection, ids: Sequence[int]) -> list[Study]:
+    """The newest come first."""
+    return _studies(
+        connection, select(studies).where(studies.c.id.in_(ids)).order_by(studies.c.last_received_at.desc())
+    )
+
+
+def page(connection: Connection, wanted: Filter) -> tuple[list[Study], int]:
+    """Return one page of the studies that fit, and how many fit in all."""
+    ids = connection.scalars(_newest_first(wanted, studies.c.id).limit(wanted.limit).offset(wanted.offset)).all()
+    if len(ids) < wanted.limit and (ids or not wanted.offset):  # the last page gives the total without a second search
+        total = wanted.offset + len(ids)
+    else:
+        total = connection.execute(select(func.count()).select_from(studies).where(*_conditions(wanted))).scalar_one()
+    return by_ids(connection, ids), total
+
+
+def all_fitting(connection: Connection, wanted: Filter) -> dict[int, str]:
+    """Return the row ID and UID of the studies on every page, the newest first."""
+    return {row.id: row.uid for row in connection.execute(_newest_first(wanted, studies.c.id, studies.c.uid))}
 
 
 def with_results(connection: Connection, found: Sequence[Study]) -> list[Listed]:
@@ -142,7 +194,8 @@ def _dated(since: date | None, until: date | None) -> list[ColumnElement[bool]]:
 
 
 def finished_uids(connection: Connection, since: date | None, until: date | None, *, undelivered: bool) -> list[str]:
-    wanted = _FINISHED, *_dated(since, until), *_conditions(Filter(undelivered=undelivered))
+    """`undelivered` leaves out what was never queued, so that a resend after an outage sends no old priors."""
+    wanted = _FINISHED, *_dated(since, until), *_conditions(Filter(delivery="queued" if undelivered else None))
     return list(connection.scalars(select(studies.c.uid).where(*wanted).order_by(studies.c.id)))
 
 
@@ -171,6 +224,19 @@ def own_headers(connection: Connection, study: Study) -> list[Header]:
 def newest_findings(connection: Connection, limit: int) -> list[Findings]:
     query = select(revisions.c.findings).order_by(revisions.c.created_at.desc()).limit(limit)
     return [Findings.model_validate(each) for each in connection.scalars(query)]
+
+
+def studies_with_deliveries(connection: Connection, *states: DeliveryState) -> int:
+    query = select(func.count(deliveries.c.study_id.distinct())).where(deliveries.c.state.in_(states))
+    return connection.execute(query).scalar_one()
+
+
+def blockages(connection: Connection) -> list[Blockage]:
+    """The oldest comes first."""
+    cause, oldest = (deliveries.c.destination, deliveries.c.note), func.min(deliveries.c.queued_at)
+    query = select(*cause, func.count(deliveries.c.study_id.distinct()), oldest)
+    query = query.where(deliveries.c.state.in_(UNDELIVERED), deliveries.c.note != "").group_by(*cause).order_by(oldest)
+    return [Blockage(*row) for row in connection.execute(query)]
 
 
 def backlog(connection: Connection) -> Backlog:

@@ -3,7 +3,6 @@
 from typing import Annotated
 
 from fastapi import APIRouter, HTTPException, Query, Response
-from fastapi.responses import FileResponse
 from pydantic import BaseModel
 
 from mammography.reports.gallery import read_picture
@@ -13,7 +12,7 @@ from node.ledger import studies
 from node.ledger.events import record
 from node.ledger.records import Study
 from node.site import Site
-from node.web.guard import Administrator, Reader, TheSite, Viewer
+from node.web.guard import Administrator, TheSite, Viewer
 
 router = APIRouter(prefix="/api")
 
@@ -58,18 +57,6 @@ def get_picture(site: TheSite, user: Viewer, uid: str, name: str, revision: int 
     except (KeyError, FileNotFoundError):
         raise HTTPException(404, "There is no such picture.") from None
     return Response(content, media_type={"jpg": "image/jpeg", "png": "image/png"}.get(name[-3:], "application/json"))
-
-
-@router.get("/studies/{uid}/objects/{sop_instance_uid}", response_class=FileResponse)
-def download(site: TheSite, user: Reader, uid: str, sop_instance_uid: str) -> FileResponse:
-    """An output or a received object, as a DICOM file."""
-    with site.ledger.write() as connection:
-        row = found(studies.by_uid(connection, uid))
-        stored = studies.latest_version(connection, row, sop_instance_uid.replace("\0", ""))
-        if not stored or not stored.path or not site.store.has(stored.path):
-            raise HTTPException(404, "There is no such object, or retention has removed it.")
-        record(connection, row, user.actor, "downloaded", stored.uid)
-    return FileResponse(site.store.path(stored.path), media_type="application/dicom", filename=f"{stored.uid}.dcm")
 
 
 @router.post("/studies/{uid}/resend")

@@ -10,11 +10,14 @@ from fastapi.responses import HTMLResponse
 from pydantic import ValidationError
 
 from mammography import __version__, wording
+from mammography.plurals import counted
 from mammography.reports.gallery import read_views
 from mammography.reports.hanging import ORDER
+from node.admin.status import ready, workers
 from node.admin.worklist import Filter
 from node.ledger.states import StudyState
-from node.web import api
+from node.site import Site
+from node.web import api, verdicts
 from node.web.guard import TheSite, Viewer, user_of
 
 router = APIRouter(include_in_schema=False)
@@ -27,27 +30,30 @@ def _when(moment: datetime | None) -> str:
 
 
 def _duration(seconds: float) -> str:
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"
+
+
+def _day(dicom_date: str) -> str:
+    return f"{dicom_date[:4]}-{dicom_date[4:6]}-{dicom_date[6:]}" if dicom_date else ""
 
 
 _templates = jinja2.Environment(
     loader=jinja2.PackageLoader("node.web"), autoescape=True, undefined=jinja2.StrictUndefined
 )
 _templates.globals.update(wording=wording, version=__version__)
-_templates.filters.update(
-    when=_when, duration=_duration, day=lambda digits: digits and f"{digits[:4]}-{digits[4:6]}-{digits[6:]}"
-)
+_templates.filters.update(when=_when, duration=_duration, day=_day, counted=counted)
 
 
 def page(request: Request, name: str, code: int = 200, **values: Any) -> HTMLResponse:
     shared = {"page": name, "node": request.app.state.site.config.ae_title, "user": user_of(request)}
     return HTMLResponse(_templates.get_template(f"{name}.html").render(**shared, **values), code)
+
+
+def _ready(site: Site) -> bool:
+    with site.ledger.read() as connection:
+        return ready(workers(connection))
 
 
 @router.get("/")
@@ -57,21 +63,24 @@ def worklist(request: Request, site: TheSite, user: Viewer) -> Response:
         wanted = Filter.model_validate(given)
     except ValidationError:
         raise HTTPException(400, "The address holds a filter that is not valid.") from None
-    found = api.list_studies(site, user, wanted)
-    newer, older = (
-        f"/?{urlencode(given | {'offset': max(0, wanted.offset + step)})}" for step in (-wanted.limit, wanted.limit)
-    )
-    filtered = bool(given.keys() - {"limit"})
+    filters = {name: value for name, value in given.items() if name not in ("limit", "offset")}
+
+    def address(offset: int) -> str:
+        return f"/?{urlencode(given | {'offset': max(0, offset)})}"
+
     return page(
         request,
         "worklist",
-        found=found,
+        found=api.list_studies(site, user, wanted),
         wanted=wanted,
-        filtered=filtered,
-        states=list(StudyState),
-        newer=newer,
-        older=older,
+        filtered=bool(filters),
+        states={"": "Any state"} | {state: state.capitalize() for state in StudyState},
+        first=address(0),
+        newer=address(wanted.offset - wanted.limit),
+        older=address(wanted.offset + wanted.limit),
+        csv=f"/api/studies.csv?{urlencode(filters)}",
         config=site.config,
+        ready=_ready(site),
     )
 
 
@@ -80,8 +89,16 @@ def study(request: Request, site: TheSite, user: Viewer, uid: str) -> Response:
     detail = api.get_study(site, user, uid)
     _, archive = api.pictures_of(site, uid, detail.revision)
     views = read_views(site.store.path(archive)) if archive and site.store.path(archive).is_file() else {}
-    labels = ["-".join(position) for position in ORDER]
-    return page(request, "study", study=detail, views=views, labels=labels, can_send=bool(site.config.destinations))
+    return page(
+        request,
+        "study",
+        study=detail,
+        views=views,
+        verdicts=verdicts.get_verdicts(site, user, uid, detail.revision),
+        labels=["-".join(position) for position in ORDER],
+        can_send=bool(site.config.destinations),
+        ready=_ready(site),
+    )
 
 
 @router.get("/status")

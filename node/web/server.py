@@ -16,7 +16,7 @@ from node.config import ANY
 from node.ledger.database import LedgerAccessError
 from node.logs import describe, log
 from node.site import Site, StartError
-from node.web import api, audit, health, login, pages, quality, verdicts
+from node.web import api, audit, downloads, health, login, pages, quality, verdicts
 from node.web.credentials import Credentials
 from node.web.guard import SameSiteOnly
 
@@ -47,6 +47,7 @@ def create_app(site: Site) -> FastAPI:
         health.router,
         login.router,
         api.router,
+        downloads.router,
         verdicts.router,
         quality.router,
         audit.router,

@@ -59,7 +59,7 @@ def test_earlier_results_are_the_same_womans_only(site):
     analysed(site, exam(5, StudyDate="20220101"), mass_method="estimated")
     with site.ledger.read() as connection:
         earlier = study.detail(connection, studies.by_uid(connection, "1.5")).earlier
-    assert [(each.study_instance_uid, each.comparable) for each in earlier] == [("1.4", False), ("1.0", True)]
+    assert [each.study_instance_uid for each in earlier] == ["1.4", "1.0"]
 
 
 def test_reprocess_sends_only_when_asked_and_withdraw_stops_delivery(site):

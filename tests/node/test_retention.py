@@ -77,7 +77,7 @@ def test_a_summary_that_was_never_sent_is_removed_too(site, clock):
     clock(15 * DAY)
     retention.apply(site)
     assert kept(site) == {"measurement_sr"}
-    assert "retention has removed 1 others" in actions.resend(site, only_study(site).uid, "admin")
+    assert "retention has removed 1 other." in actions.resend(site, only_study(site).uid, "admin")
 
 
 def sweep_orphans(site):

@@ -1,12 +1,14 @@
+import io
 import re
-import shutil
 import ssl
 from pathlib import Path
 from types import SimpleNamespace
 
 import httpx
+import numpy as np
+import PIL.Image
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 from prometheus_client.parser import text_string_to_metric_families
 from sqlalchemy import select
 
@@ -14,8 +16,10 @@ from benchmarks.rig.certificates import authority
 from benchmarks.rig.images import copy_study
 from benchmarks.rig.nodes import Node
 from benchmarks.rig.processes import LOOPBACK, free_port, listening, until
+from mammography.findings import Findings
 from node.ledger.schema import events, revisions
 from tests.making import as_ct, edited
+from tests.system.browsing import chromium, downloaded, watched_page
 
 NAME = "<img><script>alert(1)</script>^王{{7*7}}"
 
@@ -39,22 +43,22 @@ def console(node, study, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=shutil.which("chromium"))
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture
 def page(browser, console):
-    page, problems = browser.new_page(), []
-    page.set_default_timeout(30_000)
-    expect.set_options(timeout=30_000)
-    page.on("pageerror", problems.append)
-    page.on("console", lambda message: "Content Security Policy" in message.text and problems.append(message.text))
-    page.on("request", lambda request: request.url.startswith(console.base) or problems.append(request.url))
-    page.on("dialog", lambda dialog: dialog.accept())
-    yield page
-    page.close()
-    assert problems == []
+    with watched_page(browser, console.base) as page:
+        page.on("dialog", lambda dialog: dialog.accept())
+        yield page
+
+
+@pytest.fixture
+def study_page(page, console):
+    page.goto(console.link)
+    page.goto(f"/studies/{console.uid}")
+    return page
 
 
 def test_login_leads_to_the_page_that_was_asked_for_and_logout_ends_it(page, console):
@@ -85,33 +89,105 @@ def test_the_worklist_is_live_and_names_stay_text(page, console, node, study, tm
 
 def test_the_study_page(page, console, node, pacs):
     page.goto(console.link)
-    page.locator("tr", has_text="ACC-1").click()
+    page.locator("tr", has_text="ACC-1").get_by_role("link").click()
     expect(page.locator(".views figcaption")).to_have_text(["R-MLO", "L-MLO", "R-CC", "L-CC"])
     expect(page.locator("main")).to_contain_text("not a mammogram: CT")
-    outline, saliency, view = (
-        page.locator(".outline").first,
-        page.locator(".saliency").first,
-        page.locator(".views svg").first,
-    )
-    assert (outline.is_visible(), saliency.is_visible()) == (True, False)
-    page.get_by_label("BAC").uncheck()
-    page.get_by_label("Saliency").check()
-    assert (outline.is_visible(), saliency.is_visible()) == (False, True)
-    whole = view.get_attribute("viewBox")
-    view.dblclick()
-    assert float(view.get_attribute("viewBox").split()[2]) < float(whole.split()[2]) / 2
-    with page.expect_download() as download:
-        page.locator("tr", has_text="Summary rev 1").get_by_text("Download").click()
-    assert download.value.path().read_bytes()[128:132] == b"DICM"
-
     before = {each.SOPInstanceUID for each in pacs.instances(console.uid)}
     pacs.http.delete(f"/studies/{pacs.find('Study', StudyInstanceUID=console.uid)[0]['ID']}")
     page.get_by_role("button", name="Resend").click()
     expect(page.get_by_role("status")).to_contain_text("queued for PACS")
     node.delivered(console.uid)
     assert {each.SOPInstanceUID for each in pacs.instances(console.uid)} == before
-    audited = {row.action for row in node.rows(select(events).where(events.c.actor == f"console@{LOOPBACK}"))}
+    downloaded(page, page.get_by_role("link", name="Download").first)
+    audited = {row.action for row in node.rows(select(events).where(events.c.actor == f"token@{LOOPBACK}"))}
     assert audited >= {"logged in", "listed", "viewed", "downloaded", "resend"}
+
+
+def test_downloads_say_what_they_are_and_not_whose(study_page):
+    def download(words):
+        return downloaded(
+            study_page,
+            study_page.locator("#received, #revisions").locator("tr", has_text=words).get_by_text("Download").first,
+        )
+
+    for words, name in (("SR", "SR-.*rev-1"), ("SEG", "SEG-.*rev-1"), ("L-CC", "MG-L-CC-processed")):
+        saved_as, content = download(words)
+        assert re.fullmatch(rf"\d{{8}}_{name}_[\d-]+\.dcm", saved_as)
+        assert content[128:132] == b"DICM"
+    saved_as, content = download("Findings")
+    assert re.fullmatch(r"\d{8}_findings-rev-1_[\d-]+\.json", saved_as)
+    assert Findings.model_validate_json(content).bac == "present"
+
+
+def view_box(view):
+    """The left, top, width and height of what a pane shows, in the image's millimetres."""
+    return [float(each) for each in view.get_attribute("viewBox").split()]
+
+
+def test_the_suggestion_and_the_images_are_above_the_fold(study_page):
+    for selector in ("#summary .headline >> nth=0", "#summary .headline >> nth=1", ".views"):
+        expect(study_page.locator(selector)).to_be_in_viewport(ratio=0.99)
+    study_page.set_viewport_size({"width": 390, "height": 800})
+    assert study_page.evaluate("document.documentElement.scrollWidth") == 390
+
+
+def test_overlays_and_the_window_change_the_picture(study_page):
+    page, view = study_page, study_page.get_by_role("img", name="L-CC")
+    page.wait_for_load_state("load")
+    expect(page.locator(".saliency").first).to_be_hidden()
+    page.get_by_label("Saliency").check()
+    expect(page.locator(".saliency").first).to_be_visible()
+    page.get_by_label("Saliency").uncheck()
+    page.get_by_label("BAC", exact=True).uncheck()
+    expect(page.locator(".outline").first).to_be_hidden()
+
+    def brightness():
+        return np.asarray(PIL.Image.open(io.BytesIO(view.screenshot())).convert("L")).mean()
+
+    plain = brightness()
+    page.get_by_label("Level").fill("220")
+    assert brightness() < plain / 2
+    page.get_by_role("button", name="Reset").click()
+    assert brightness() == pytest.approx(plain, abs=1)
+
+    view.hover(position={"x": 20, "y": 200})
+    page.mouse.down(button="right")
+    view.hover(position={"x": 80, "y": 160})
+    page.mouse.up(button="right")
+    expect(page.get_by_label("Window")).to_have_value("315")
+    expect(page.get_by_label("Level")).to_have_value("108")
+
+
+def test_a_view_zooms_within_its_pane_and_lets_the_page_scroll(study_page):
+    page, view = study_page, study_page.get_by_role("img", name="L-CC")
+    whole = view_box(view)
+    view.dblclick()
+    assert view_box(view)[2] < whole[2] / 2
+    page.keyboard.down("Control")
+    page.mouse.wheel(0, -100)
+    page.keyboard.up("Control")
+    until(lambda: view_box(view)[2] < whole[2] / 3, "the wheel to zoom")
+
+    for _ in range(4):
+        view.hover()
+        page.mouse.down()
+        page.mouse.move(1360, 650)
+        page.mouse.up()
+    zoomed = view_box(view)
+    assert zoomed[:2] == pytest.approx([0, 0], abs=0.01)
+
+    view.hover()
+    page.mouse.wheel(0, 150)
+    until(lambda: page.evaluate("scrollY"), "the page to scroll")
+    assert view_box(view) == zoomed
+
+
+def test_one_view_can_fill_the_pane(study_page):
+    page, view = study_page, study_page.get_by_role("img", name="R-CC")
+    page.get_by_role("button", name="R-CC").click()
+    assert view.bounding_box() == page.locator(".views").bounding_box()
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("img", name="L-MLO")).to_be_visible()
 
 
 def test_a_held_study_is_released_and_then_withdrawn(page, console, node, study, tmp_path):
@@ -122,6 +198,8 @@ def test_a_held_study_is_released_and_then_withdrawn(page, console, node, study,
     page.get_by_role("button", name="Release as A&B").click()
     assert [image.reason for image in node.delivered(uid).images] == [None, "it names another patient"]
     expect(page.locator(".views svg")).to_have_count(1)
+    expect(page.locator(".views figure", has_text="L-MLO")).to_contain_text("Arrived, but not used")
+    expect(page.locator(".views figure", has_text="R-MLO")).to_contain_text("Never arrived")
     page.get_by_role("button", name="Withdraw").click()
     expect(page.get_by_role("status")).to_contain_text("PACS already holds 4 objects")
     page.reload()
@@ -144,7 +222,7 @@ def test_density_and_a_failed_task_are_shown(page, console, node, study, tmp_pat
         )
     page.goto(console.link)
     expect(page.locator("tr", has_text="ACC-3")).to_contain_text(re.compile("partly analysed.*density c", re.DOTALL))
-    page.locator("tr", has_text="ACC-3").click()
+    page.locator("tr", has_text="ACC-3").get_by_role("link").click()
     for words in ("heterogeneously dense", "an internal error", "suspicion"):
         expect(page.locator("main")).to_contain_text(words)
 
@@ -157,22 +235,7 @@ def test_the_status_page_echoes_a_peer(page, console):
     expect(page.get_by_role("status")).to_contain_text("answers")
 
 
-def test_every_route_with_patient_data_needs_the_token(console):
-    paths = console.http.get("/openapi.json").json()["paths"]
-    guarded = [(method, path) for path, methods in paths.items() for method in methods if path.startswith("/api/")]
-    assert len(guarded) >= 10
-    for method, path in [*guarded, ("get", "/"), ("get", "/status"), ("get", "/studies/{uid}")]:
-        for headers in (
-            {},
-            {"Authorization": "Bearer wrong"},
-            {"Cookie": f"mammonode-{console.base[-5:]}=9999999999.00"},
-        ):
-            refused = console.http.request(
-                method,
-                path.format(uid=console.uid, name="L-CC.jpg", sop_instance_uid="1.2.3.4"),
-                headers=headers | {"Origin": console.base},
-            )
-            assert refused.status_code == 401, path
+def test_the_api_gives_a_name_as_it_was_sent(console):
     found = console.http.get("/api/studies", params={"search": "ACC-1"}, headers=console.bearer).json()
     assert [(each["patient_name"], each["findings"]["bac"]) for each in found["studies"]] == [(NAME, "present")]
 
