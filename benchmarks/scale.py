@@ -30,7 +30,6 @@ PAGES = (
     "/?offset=50000",
     "/studies/9.500",
     "/status",
-    "/metrics",
 )
 
 

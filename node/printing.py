@@ -18,7 +18,7 @@ from node.admin.cohort import MonthRow
 from node.admin.holdings import Holding, Patient
 from node.admin.study import StudyDetail
 from node.admin.thresholds import Proposal
-from node.admin.worklist import StudySummary, Worklist
+from node.admin.worklist import Page, StudySummary
 
 if TYPE_CHECKING:
     from node.admin.erasure import Erasure
@@ -71,7 +71,7 @@ def _result(study: StudySummary) -> list[str]:
     return [f"earlier: {cell}" for cell in cells] if study.outdated else cells
 
 
-def worklist(found: Worklist) -> None:
+def worklist(found: Page) -> None:
     rows = (
         (
             f"{each.last_received_at:%Y-%m-%d %H:%M}",

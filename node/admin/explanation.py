@@ -29,10 +29,12 @@ def about_results(summary: StudySummary, problems: Sequence[DeliveryProblem], he
 
 def whereabouts(connection: Connection, study: Study, summary: StudySummary) -> str:
     """Say where the study is in its analysis."""
+    wait = max(0, study.not_before - time.time())
     match study.state:
         case StudyState.RECEIVING:
-            wait = max(0, study.not_before - time.time())
             return f"It is waiting for more images, and will be analysed in {wait:.0f} s if none come."
+        case StudyState.QUEUED if study.awaits_prior:
+            return f"It is waiting for her last exam, to compare with, for at most {wait:.0f} s more."
         case StudyState.QUEUED:
             queue = Queue.DELIVER if study.attempts >= analyses.MAX_ATTEMPTS else Queue.ANALYSE
             served = any(queue in each.queues and not each.problem for each in roster.alive(connection))

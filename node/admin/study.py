@@ -19,12 +19,11 @@ from node.admin.holdings import (
     short,
 )
 from node.admin.worklist import StudySummary, moment, summaries
-from node.ledger import deliveries, events, listing, records, studies
+from node.ledger import deliveries, events, priors, records, studies
 from node.ledger.database import Connection
 from node.ledger.records import StoredObject, Study
 
 _MOST_EVENTS = 500
-_MOST_EARLIER = 20
 
 
 class Event(BaseModel):
@@ -180,7 +179,7 @@ def _revision(revision: records.Revision) -> Revision:
 
 def _earlier(connection: Connection, study: Study) -> list[Earlier]:
     return [
-        Earlier(study_instance_uid=each.study_instance_uid, study_date=each.study_date, findings=each.findings)
-        for each in summaries(connection, listing.earlier_exams(connection, study, _MOST_EARLIER))
-        if each.findings
+        Earlier(study_instance_uid=each.study_instance_uid, study_date=each.study_date, findings=findings)
+        for each in summaries(connection, priors.earlier_exams(connection, study))
+        if (findings := each.listed_findings)
     ]

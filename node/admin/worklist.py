@@ -12,7 +12,7 @@ from node.ledger.listing import Filter, Listed
 from node.ledger.records import Delivery, Study
 from node.ledger.states import UNDELIVERED, DeliveryState, StudyState
 
-__all__ = ["Filter", "StudySummary", "Worklist", "moment", "summaries", "worklist"]
+__all__ = ["Filter", "Page", "StudySummary", "Worklist", "moment", "summaries", "worklist"]
 
 
 class StudySummary(BaseModel):
@@ -46,17 +46,20 @@ class StudySummary(BaseModel):
 
 class Worklist(BaseModel):
     studies: list[StudySummary]
-    total: int  # on all pages
     more: bool
+
+
+class Page(Worklist):
+    total: int  # of the studies that fit, on all pages
 
 
 def moment(seconds: float) -> datetime:
     return datetime.fromtimestamp(seconds).astimezone()
 
 
-def worklist(connection: Connection, wanted: Filter) -> Worklist:
+def worklist(connection: Connection, wanted: Filter) -> Page:
     found, total = listing.page(connection, wanted)
-    return Worklist(studies=summaries(connection, found), total=total, more=wanted.offset + len(found) < total)
+    return Page(studies=summaries(connection, found), total=total, more=wanted.offset + len(found) < total)
 
 
 def summaries(connection: Connection, found: Sequence[Study]) -> list[StudySummary]:

@@ -177,17 +177,6 @@ def with_results(connection: Connection, found: Sequence[Study]) -> list[Listed]
     ]
 
 
-def earlier_exams(connection: Connection, study: Study, limit: int) -> list[Study]:
-    """The analysed studies with the same issuer, ID and birth date, the latest first."""
-    identity = study.identity
-    if not (identity.patient_id and identity.birth_date and identity.study_date):
-        return []
-    same = [studies.c[name] == getattr(identity, name) for name in ("patient_id", "issuer", "birth_date")]
-    earlier = (studies.c.study_date + "" < identity.study_date) & (studies.c.state + "" == StudyState.ANALYSED)
-    query = select(studies).where(*same, earlier).order_by(studies.c.study_date.desc())
-    return _studies(connection, query.limit(limit))
-
-
 def _dated(since: date | None, until: date | None) -> list[ColumnElement[bool]]:
     first, last = f"{since:%Y%m%d}" if since else "0", f"{until or date.max:%Y%m%d}"
     return [studies.c.study_date >= first, studies.c.study_date <= last] if since or until else []

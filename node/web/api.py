@@ -22,7 +22,7 @@ class Done(BaseModel):
 
 
 @router.get("/studies")
-def list_studies(site: TheSite, user: Viewer, wanted: Annotated[worklist.Filter, Query()]) -> worklist.Worklist:
+def list_studies(site: TheSite, user: Viewer, wanted: Annotated[worklist.Filter, Query()]) -> worklist.Page:
     with site.ledger.read() as connection:
         page = worklist.worklist(connection, wanted)
     shown = [each.study_instance_uid for each in page.studies]

@@ -1,16 +1,24 @@
 """Files that leave the console. Their names say what they are, and never whose they are."""
 
+import csv
+import io
 import re
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import Annotated
 
-from fastapi import APIRouter, HTTPException, Response
-from fastapi.responses import FileResponse
+from fastapi import APIRouter, HTTPException, Query, Response
+from fastapi.responses import FileResponse, StreamingResponse
 
 from mammography.findings import Findings
+from mammography.plurals import counted
+from node.admin import cohort, worklist
 from node.admin.errors import found
 from node.admin.holdings import format_of, short
-from node.ledger import studies
-from node.ledger.events import record
+from node.ledger import listing, studies
+from node.ledger.events import record, record_access
 from node.ledger.records import StoredObject, Study
+from node.site import Site
 from node.web.guard import Reader, TheSite
 
 router = APIRouter(prefix="/api")
@@ -64,3 +72,33 @@ def download_findings(site: TheSite, user: Reader, uid: str, revision: int | Non
         record(connection, study, user.actor, "downloaded", f"the findings of revision {number}")
     name = _file_name(study, f"findings rev {number}", study.uid, ".json")
     return Response(chosen.findings.model_dump_json(indent=2), media_type="application/json", headers=_attachment(name))
+
+
+@router.get("/studies.csv", response_class=StreamingResponse)
+def download_list(site: TheSite, user: Reader, wanted: Annotated[worklist.Filter, Query()]) -> StreamingResponse:
+    """Every study that fits, with names, whatever `limit` and `offset` say."""
+    with site.ledger.read() as connection:
+        uids = listing.all_fitting(connection, wanted)
+    with site.ledger.write() as connection:
+        record_access(
+            connection, list(uids.values()), user.actor, "exported", f"a list of {counted(len(uids), 'study')}"
+        )
+    headers = _attachment(f"studies_{date.today():%Y%m%d}.csv")
+    return StreamingResponse(_csv(site, list(uids)), media_type="text/csv; charset=utf-8", headers=headers)
+
+
+def _lines(rows: Sequence[Sequence[object]]) -> str:
+    text = io.StringIO()
+    csv.writer(text).writerows(rows)
+    return text.getvalue()
+
+
+def _csv(site: Site, ids: Sequence[int]) -> Iterator[str]:
+    """Each batch is read by itself, so that a slow download holds no transaction open."""
+    yield "\ufeff"  # without this mark, Excel does not read the names as UTF-8
+    yield _lines([cohort.columns(identified=True)])
+    for start in range(0, len(ids), _ROWS_AT_ONCE):
+        with site.ledger.read() as connection:
+            batch = listing.by_ids(connection, ids[start : start + _ROWS_AT_ONCE])
+            rows = cohort.rows(connection, batch)
+        yield _lines(rows)

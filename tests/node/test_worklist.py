@@ -37,7 +37,7 @@ SEARCHES = {
     "anne": ["vanderberg", "Van Der Berg", "anne-marie", "berg 148213"],
     "lena": ["weiss", "WEIß", "sorensen", "soerensen", "lucja"],
     "mei": ["王", "王 美", "#88", "#"],
-    "zoe": ["%"],
+    "zoe": ["zoe", "zoë", "%"],
     "eva uwe": ["muller", "müller", "mueller"],
     "": ["smith 7001", "k. smith", "000123", "hjane", "jane;--drop", "\\"],
 }
@@ -64,7 +64,7 @@ def patients(site):
 def test_a_search_ignores_how_a_name_or_number_is_written(site, patients):
     expected = {text: who for who, texts in SEARCHES.items() for text in texts}
     assert {text: " ".join(patients[each] for each in listed(site, search=text)) for text in expected} == expected
-    assert listed(site, search="1.2.3") == [3]
+    assert listed(site, search="1.2.4") == [4]
 
 
 def test_the_command_searches_as_the_console_does(site, patients, monkeypatch):

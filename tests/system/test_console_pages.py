@@ -1,5 +1,7 @@
 """The pages in Chromium, over a ledger that each test moves on step by step, and a PACS that it controls."""
 
+import csv
+import io
 import re
 import threading
 
@@ -10,7 +12,7 @@ from pynetdicom import AE, AllStoragePresentationContexts, VerificationPresentat
 
 from benchmarks.rig.processes import LOOPBACK, free_port, until
 from mammography.findings import Birads, BreastFinding
-from node.admin import actions, audit, status
+from node.admin import actions, status
 from node.config import Config, Peer
 from node.destinations import destination_for
 from node.jobs import delivery
@@ -19,7 +21,7 @@ from node.ledger.states import Queue
 from node.site import Site
 from node.web.server import create_app
 from tests.node.clinic import ANNA, BETH, STUDY, Clinic, mammogram
-from tests.system.browsing import chromium, watched_page
+from tests.system.browsing import chromium, downloaded, watched_page
 
 A_TIME = r"\d\d:\d\d"
 JANE = {"PatientName": "SMITH^JANE", "PatientID": "MRN0048213", "AccessionNumber": "ACC2027-00917"}
@@ -144,6 +146,18 @@ def test_a_result_that_was_too_old_to_send_is_found_with_the_reason(page, clinic
     expect(page.locator("main")).to_contain_text("No study fits")
 
 
+def test_the_filtered_list_shows_its_total_and_downloads_whole(page, clinic):
+    clinic.run(exam(1), exam(2, **JANE), exam(3, PatientName="=Abel^Zoë", SpecificCharacterSet="ISO_IR 192"))
+    clinic.send(exam(4))
+    page.goto("/?search=abel&limit=1")
+    expect(page.locator("#total")).to_contain_text("3 studies")
+    name, content = downloaded(page, page.get_by_role("link", name="Download CSV"))
+    rows = list(csv.DictReader(io.StringIO(content.decode("utf-8-sig"))))
+    assert name.endswith(".csv")
+    assert [row["patient_name"] for row in rows] == ["Abel^Anna", "'=Abel^Zoë", "Abel^Anna"]
+    assert [row["bac"] for row in rows] == ["", "present", "present"]
+
+
 def test_a_refusal_stays_through_an_echo_and_an_outage_is_no_contact(page, clinic, pacs):
     pacs.status = 0xA700
     clinic.run(mammogram(0))
@@ -223,8 +237,7 @@ def test_a_reopened_study_shows_its_result_as_earlier(page, clinic):
     )
 
 
-def test_an_open_study_keeps_its_history_its_open_revisions_and_the_focus(page, clinic, monkeypatch):
-    monkeypatch.setattr(audit, "_REPEAT_SECONDS", 0)
+def test_an_open_study_keeps_its_history_its_open_revisions_and_the_focus(page, clinic):
     clinic.run(mammogram(0))
     clinic.run(mammogram(1))
     page.goto(f"/studies/{STUDY}")
