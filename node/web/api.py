@@ -6,7 +6,7 @@ from fastapi import APIRouter, HTTPException, Query, Response
 from pydantic import BaseModel
 
 from mammography.reports.gallery import read_picture
-from node.admin import actions, audit, checks, status, study, worklist
+from node.admin import actions, audit, checks, feed, status, study, worklist
 from node.admin.errors import found
 from node.ledger import studies
 from node.ledger.events import record
@@ -22,7 +22,19 @@ class Done(BaseModel):
 
 
 @router.get("/studies")
-def list_studies(site: TheSite, user: Viewer, wanted: Annotated[worklist.Filter, Query()]) -> worklist.Page:
+def poll_studies(
+    site: TheSite, user: Viewer, wanted: Annotated[feed.FilterOrCursor, Query()]
+) -> feed.Changes | worklist.Page:
+    """The newest studies that fit, or with `cursor`, those that have changed since."""
+    if wanted.cursor is None:
+        return list_studies(site, user, wanted)
+    changes = feed.changes(site, wanted.cursor, wanted.limit)
+    if changes.studies:
+        audit.listed(site, user.actor, [each.study_instance_uid for each in changes.studies], "changed studies")
+    return changes
+
+
+def list_studies(site: TheSite, user: Viewer, wanted: worklist.Filter) -> worklist.Page:
     with site.ledger.read() as connection:
         page = worklist.worklist(connection, wanted)
     shown = [each.study_instance_uid for each in page.studies]

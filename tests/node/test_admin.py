@@ -54,9 +54,9 @@ def test_the_worklist_searches_filters_and_pages(site):
 def test_earlier_results_are_the_same_womans_only(site):
     others = [{"IssuerOfPatientID": "other"}, {"PatientBirthDate": "19600101"}, {"PatientID": "other"}]
     for n, attributes in enumerate([{}, *others]):
-        analysed(site, exam(n, StudyDate="20200101", **attributes), mass_method="estimated")
-    analysed(site, exam(4, StudyDate="20210101"), mass_method="densitometry")
-    analysed(site, exam(5, StudyDate="20220101"), mass_method="estimated")
+        analysed(site, exam(n, StudyDate="20200101", **attributes))
+    analysed(site, exam(4, StudyDate="20210101"))
+    analysed(site, exam(5, StudyDate="20220101", IssuerOfPatientID="here"))
     with site.ledger.read() as connection:
         earlier = study.detail(connection, studies.by_uid(connection, "1.5")).earlier
     assert [each.study_instance_uid for each in earlier] == ["1.4", "1.0"]
