@@ -1,9 +1,9 @@
 """Remove the files that a crash has left behind: those in data_dir that the ledger does not name."""
 
-import contextlib
+import glob
 import itertools
 import time
-from collections.abc import Iterator
+from pathlib import Path
 
 from node.ledger import purging
 from node.logs import log
@@ -23,12 +23,14 @@ def find(site: Site, before: float) -> list[str]:
     if not _belongs_to_this_ledger(site):
         log.warning("data_dir was last used with another ledger, so files that this one does not name are kept")
         return []
-    old = _written_before(site, before)
+    # A site has hundreds of thousands of files, and few orphans. So only names are read until the ledger is asked.
+    listings = (glob.iglob(each, root_dir=site.store.root, recursive=True) for each in _PATTERNS)  # noqa: PTH207
+    names = itertools.chain.from_iterable(listings)
     found: list[str] = []
-    while batch := list(itertools.islice(old, _BATCH)):
+    while batch := list(itertools.islice(names, _BATCH)):
         with site.ledger.read() as connection:
             found += purging.unnamed(connection, batch)
-    return found
+    return [name for name in found if _is_file_written_before(site.store.path(name), before)]
 
 
 def _belongs_to_this_ledger(site: Site) -> bool:
@@ -43,11 +45,11 @@ def _belongs_to_this_ledger(site: Site) -> bool:
     return site.secret(_LEDGER_ID_FILE, site.ledger.identifier) == site.ledger.identifier
 
 
-def _written_before(site: Site, before: float) -> Iterator[str]:
-    for path in itertools.chain.from_iterable(map(site.store.root.glob, _PATTERNS)):
-        with contextlib.suppress(FileNotFoundError):
-            if path.is_file() and path.stat().st_mtime < before:
-                yield str(path.relative_to(site.store.root))
+def _is_file_written_before(path: Path, before: float) -> bool:
+    try:
+        return path.is_file() and path.stat().st_mtime < before
+    except FileNotFoundError:
+        return False
 
 
 class Sweeper:
