@@ -36,7 +36,7 @@ def explained(*others: type[Exception]) -> Iterator[None]:
 
 
 def exit_with_parent() -> None:
-    """The node holds the other end of standard input, which closes however the node ends."""
+    """End this process when the node does. The node holds standard input, which closes however the node ends."""
 
     def wait() -> None:
         while os.read(sys.stdin.fileno(), 1):

@@ -37,7 +37,7 @@ class Site:
 
     @property
     def console_link(self) -> str:
-        """Whoever has it is logged in, so it is never logged."""
+        """Whoever has this link can log in as an administrator, so it must never be logged."""
         return f"{self.config.web.url}/login?{urlencode({'token': self.token})}"
 
     def secret(self, name: str, first: str | None = None) -> str:
@@ -54,7 +54,7 @@ class Site:
 
     @classmethod
     def enter(cls, config_path: Path) -> "Site":
-        """`open`, for a process of its own: all that it writes is private, and under data_dir."""
+        """Open the site for a whole process, so that all that it writes is private and under data_dir."""
         os.umask(0o077)
         site = cls.open(load_config(config_path))
         tempfile.tempdir = str(site.config.data_dir / "tmp")

@@ -37,7 +37,7 @@ class Listed(BaseModel):
 
 
 def plain_name(typed: str) -> str | None:
-    """A name as it is stored, or None if no account can have it."""
+    """Return a name as it is stored, or None if no account can have it."""
     name = typed.strip().lower()
     return name if _NAME.fullmatch(name) and name not in _RESERVED else None
 
@@ -65,7 +65,7 @@ def _password_hash(name: str, password: str) -> str:
 
 
 def password_fits(account: Account | None, password: str) -> bool:
-    """It takes as long when there is no such account, so that the time does not tell which names exist."""
+    """Check a password. It takes as long with no account, so that the time does not tell which names exist."""
     if not account:
         _hasher.hash(_as_hashed(password))
         return False
@@ -113,7 +113,7 @@ def set_role(site: Site, name: str, role: Role, actor: str) -> None:
 
 
 def set_password(site: Site, name: str, password: str, actor: str) -> None:
-    """This also logs her out everywhere."""
+    """Set a person's password, which also logs her out everywhere."""
     name = _valid_name(name)
     _change(site, name, actor, "has a new password", secret_hash=_password_hash(name, password))
 
@@ -139,15 +139,21 @@ def _change(site: Site, name: str, actor: str, what: str, **values: object) -> N
 
 
 def log_out_everywhere(site: Site, name: str, actor: str) -> None:
-    """The name may also be "token"."""
+    """End a person's sessions, or with the name "token" those that the token began."""
     with site.ledger.write() as connection:
         holder = name if name == TOKEN else _existing(connection, _valid_name(name)).name
         accounts.end_sessions_of(connection, holder)
         record(connection, None, actor, "account changed", f"{holder} is logged out everywhere")
 
 
+def any_person(site: Site) -> bool:
+    """Say whether anyone can log in by name."""
+    with site.ledger.read() as connection:
+        return any(not each.disabled_at and not each.name.startswith(KEY_PREFIX) for each in accounts.every(connection))
+
+
 def listed(site: Site, *, keys: bool) -> list[Listed]:
-    """The API keys, or else the people."""
+    """List the API keys, or else the people."""
     with site.ledger.read() as connection:
         return [
             Listed(

@@ -16,7 +16,6 @@ from node.site import Site
 REPEAT_SECONDS = 600  # live pages ask every few seconds, so the same look within this time makes no new entry
 FEW_STUDIES = 3  # a list of entries spells out the patients of those that name no more than this
 _MOST_STUDIES_FOR_A_NAME = 200
-_ENTRIES_AT_ONCE = 5000
 _ERASED = re.compile(r"erased-(\d{1,9})", re.IGNORECASE)
 
 
@@ -80,7 +79,8 @@ def erased_name(erasure: int) -> str:
 
 def viewed(site: Site, actor: str, study_uid: str) -> None:
     """Record that a study was shown."""
-    if _unrecorded(site, [study_uid], actor, "viewed", "") != set():
+    new = _unrecorded(site, [study_uid], actor, "viewed", "")
+    if new is None or new:
         with site.ledger.write() as connection:
             events.record(connection, studies.by_uid(connection, study_uid), actor, "viewed")
 
@@ -99,7 +99,7 @@ def refused(site: Site, actor: str, detail: str) -> None:
 
 def _record_look(site: Site, study_uids: Collection[str], actor: str, action: str, detail: str) -> None:
     new = _unrecorded(site, study_uids, actor, action, detail)
-    if new != set():
+    if new is None or new:
         with site.ledger.write() as connection:
             events.record_access(connection, new or study_uids, actor, action, detail)
 
@@ -112,7 +112,7 @@ def _unrecorded(site: Site, study_uids: Collection[str], actor: str, action: str
 def search(
     site: Site, actor: str, wanted: Filter, *, limit: int | None = None, start: datetime | None = None
 ) -> list[Entry]:
-    """The entries that fit, the newest first. `start` stands in for `since`. Reading the trail is itself recorded.
+    """Return the entries that fit, the newest first, and record that they were read. `start` replaces `since`.
 
     An entry lists the patient who was asked for, or else all its patients if they are few.
     """
@@ -135,15 +135,15 @@ def search(
         )
         spelled_out = [each.id for each in found if subject or each.study_count <= FEW_STUDIES]
         mentions: dict[int, list[audit.Mention]] = {}
-        for first in range(0, len(spelled_out), _ENTRIES_AT_ONCE):
-            mentions |= audit.mentions(connection, spelled_out[first : first + _ENTRIES_AT_ONCE], subject)
+        for batch in events.batches(spelled_out):
+            mentions |= audit.mentions(connection, batch, subject)
     entries = [Entry.of(each, mentions.get(each.id, [])) for each in found]
     _record_reading(site, actor, entries, "by patient" if patient else "by person" if person else "")
     return entries
 
 
 def entry(site: Site, actor: str, number: int, *, limit: int | None = None, offset: int = 0) -> Entry:
-    """One entry, with all its patients or a page of them."""
+    """Return one entry, with all its patients or a page of them."""
     with site.ledger.read() as connection:
         numbered = _numbered(connection, number)
         found = Entry.of(numbered, audit.mentions(connection, [number], limit=limit, offset=offset)[number])

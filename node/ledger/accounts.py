@@ -40,7 +40,7 @@ def by_secret_hash(connection: Connection, secret_hash: str) -> Account | None:
 
 
 def last_active_at(connection: Connection, name: str) -> float | None:
-    """The time of the account's latest entry in the audit trail."""
+    """Return the time of the account's latest entry in the audit trail."""
     return connection.scalar(select(func.max(events.c.at)).where(events.c.person == name))
 
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from sqlalchemy import ColumnElement, Connection, case, exists, or_, select, true, tuple_
 
 from mammography.identity import Identity
-from node.ledger.events import LOOKS, NAMING, person_of
+from node.ledger.events import LOOKS, NAMING, SAME_PATIENT, batches, person_of
 from node.ledger.schema import events, objects, studies
 from node.ledger.schema.people import audited_patients, event_patients
 
@@ -68,7 +68,7 @@ def entries(
     before: Entry | None = None,
     limit: int | None = None,
 ) -> list[Entry]:
-    """The newest come first."""
+    """Return the entries that fit, the newest first."""
     query = _ENTRIES.order_by(events.c.at.desc(), events.c.id.desc()).limit(limit)
     # One patient has few entries. Adding nothing to the other columns keeps the planner from starting at their indexes.
     who, what = (events.c.person + "", events.c.action + "") if subject else (events.c.person, events.c.action)
@@ -100,7 +100,7 @@ def mentions(
     limit: int | None = None,
     offset: int = 0,
 ) -> dict[int, list[Mention]]:
-    """The patients that each entry names; with a subject, only she."""
+    """Return the patients that each entry names; with a subject, only her."""
     # With a subject her few rows are the place to start from, since an entry may name every patient.
     event_id = event_patients.c.event_id + 0 if subject else event_patients.c.event_id
     query = (
@@ -119,9 +119,9 @@ def mentions(
 def not_lately_recorded(
     connection: Connection, study_uids: Collection[str], actor: str, action: str, detail: str, seconds: float
 ) -> set[str] | None:
-    """Those of the studies that no like entry of the last seconds names under their present patient.
+    """Return the studies that this actor's recent entries of this kind do not name, under their present patient.
 
-    Returns None if there is no like entry at all.
+    Returns None if there is no such entry at all.
     """
     alike = select(events.c.id).where(
         events.c.person == person_of(actor),
@@ -135,10 +135,10 @@ def not_lately_recorded(
     recorded = (
         select(studies.c.uid)
         .select_from(event_patients.join(audited_patients).join(studies))
-        .where(event_patients.c.event_id.in_(alike), studies.c.uid.in_(study_uids))
-        .where(*(audited_patients.c[name] == studies.c[name] for name in NAMING))
+        .where(event_patients.c.event_id.in_(alike), SAME_PATIENT)
     )
-    return set(study_uids) - set(connection.scalars(recorded))
+    queries = (recorded.where(studies.c.uid.in_(batch)) for batch in batches(list(study_uids)))
+    return set(study_uids) - {uid for query in queries for uid in connection.scalars(query)}
 
 
 def studies_of_objects(connection: Connection, object_ids: Sequence[int]) -> Sequence[int]:
@@ -146,7 +146,7 @@ def studies_of_objects(connection: Connection, object_ids: Sequence[int]) -> Seq
 
 
 def names_with_id(connection: Connection, patient_id: str) -> dict[int, Identity]:
-    """Each way in which the trail names someone with this patient ID, by its row."""
+    """Return each way in which the trail names someone with this patient ID, by its row."""
     rows = connection.execute(select(audited_patients).where(audited_patients.c.patient_id == patient_id))
     return {row.id: Identity(**{name: getattr(row, name) for name in NAMING}) for row in rows}
 

@@ -43,7 +43,7 @@ def _studies_naming(connection: Connection, patient_id: str) -> list[int]:
 
 
 def identities(connection: Connection, patient_id: str) -> list[Identity]:
-    """Everyone whom the audit trail or an object has named with this ID."""
+    """Return everyone whom the audit trail or an object has named with this ID."""
     found = studies.objects_where(connection, objects.c.study_id.in_(_studies_naming(connection, patient_id)))
     named = [*audit.names_with_id(connection, patient_id).values(), *(each.header.identity for each in found)]
     return list(dict.fromkeys(each for each in named if each.patient_id == patient_id))
@@ -80,7 +80,7 @@ def _share(connection: Connection, study: Study, is_hers: Callable[[Identity], b
 def erase(
     connection: Connection, found: Sequence[Share], patient_id: str, is_hers: Callable[[Identity], bool], actor: str
 ) -> int:
-    """Returns the number that stands in for her in the audit trail from now on."""
+    """Delete her rows, and return the number that stands in for her in the audit trail from now on."""
     whole = [share.study.id for share in found if share.whole]
     # This stronger lock waits for whoever is just recording a look at these studies, and holds off the next.
     connection.execute(select(schema.studies.c.id).where(schema.studies.c.id.in_(whole)).with_for_update())
@@ -105,7 +105,7 @@ def erase(
 
 
 def _tables_about_studies(connection: Connection) -> list[Table]:
-    """Every table with a `study_id`, each before those that it refers to.
+    """Return every table with a `study_id`, each before those that it refers to.
 
     The database itself is asked, so that no table can be forgotten.
     """

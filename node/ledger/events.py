@@ -6,7 +6,7 @@ An event's own text holds no patient data. Whom it is about is kept beside it, i
 import logging
 import time
 from collections.abc import Collection, Iterator, Sequence
-from typing import Literal
+from typing import Literal, TypeVar
 
 from sqlalchemy import Connection, and_, bindparam, exists, select
 
@@ -19,13 +19,12 @@ NODE = "node"
 LOOKS = ("viewed", "listed", "queried", "exported", "audit read")  # these are in the audit trail, but in no timeline
 NAMING = ("patient_id", "issuer", "birth_date", "patient_name")  # what the trail keeps of a patient
 _BATCH = 5000  # well below the number of parameters that either database allows in a statement
+_Item = TypeVar("_Item")
 
-_SAME_PATIENT = and_(*(audited_patients.c[name] == studies.c[name] for name in NAMING))
+SAME_PATIENT = and_(*(audited_patients.c[name] == studies.c[name] for name in NAMING))
 _THESE_STUDIES = studies.c.id.in_(bindparam("study_ids", expanding=True))
 _NEW_PATIENTS = (
-    select(*(studies.c[name] for name in NAMING))
-    .where(_THESE_STUDIES, ~exists().where(_SAME_PATIENT))
-    .order_by(*NAMING)
+    select(*(studies.c[name] for name in NAMING)).where(_THESE_STUDIES, ~exists().where(SAME_PATIENT)).order_by(*NAMING)
 )
 _INSERT = events.insert().returning(events.c.id)
 _LINK = (
@@ -34,7 +33,7 @@ _LINK = (
     .from_select(
         ["event_id", "study_id", "patient"],
         select(bindparam("event", type_=events.c.id.type), studies.c.id, audited_patients.c.id).where(
-            _THESE_STUDIES, _SAME_PATIENT
+            _THESE_STUDIES, SAME_PATIENT
         ),
     )
 )
@@ -74,14 +73,16 @@ def record_access(
 ) -> None:
     """Add one entry for any number of studies that were shown or handed out together. It is in no timeline."""
     event_id = record(connection, None, actor, action, detail)
-    for uids in _batches(sorted(set(study_uids))):
+    for uids in batches(sorted(set(study_uids))):
         add_studies(connection, event_id, connection.scalars(select(studies.c.id).where(studies.c.uid.in_(uids))).all())
 
 
 def add_studies(connection: Connection, event_id: int, study_ids: Sequence[int]) -> None:
     """Name further studies in an entry, as an answer goes out part by part."""
-    _add_patients(connection, study_ids)
-    added = _link(connection, event_id, study_ids)
+    added = 0
+    for batch in batches(study_ids):
+        _add_patients(connection, batch)
+        added += _link(connection, event_id, batch)
     connection.execute(events.update().where(events.c.id == event_id).values(study_count=events.c.study_count + added))
 
 
@@ -94,7 +95,8 @@ def _link(connection: Connection, event_id: int, study_ids: Sequence[int]) -> in
     return connection.execute(_LINK, {"event": event_id, "study_ids": study_ids}).rowcount
 
 
-def _batches(items: Sequence[str]) -> Iterator[Sequence[str]]:
+def batches(items: Sequence[_Item]) -> Iterator[Sequence[_Item]]:
+    """Split a list of any length into parts that fit in one statement."""
     return (items[start : start + _BATCH] for start in range(0, len(items), _BATCH))
 
 
@@ -102,7 +104,7 @@ _EVENTS = select(events, studies.c.uid.label("study_uid")).outerjoin(studies)
 
 
 def recent(connection: Connection, actions: Collection[str], hours: float, limit: int | None) -> list[Event]:
-    """The newest come first. With no actions, every kind of event is wanted."""
+    """Return the events of the last hours, the newest first. With no actions given, return those of every kind."""
     query = _EVENTS.where(events.c.at > time.time() - hours * 3600).order_by(events.c.at.desc()).limit(limit)
     if actions:
         query = query.where(events.c.action.in_(actions))
@@ -139,7 +141,7 @@ def all_counters(connection: Connection) -> list[Counter]:
 
 
 def count(connection: Connection, amounts: dict[str, float]) -> None:
-    """Running totals that all machines share, for metrics."""
+    """Add to the running totals that all machines share, for metrics."""
     for name, amount in sorted(amounts.items()):
         insert = insert_or(connection, counters).values(name=name, count=1, total=amount)
         raised = {"count": counters.c.count + 1, "total": counters.c.total + amount}

@@ -18,7 +18,7 @@ from node.site import Site
 
 PENDING, PENDING_WITH_IGNORED_KEYS, CANCELLED, BAD_IDENTIFIER = 0xFF00, 0xFF01, 0xFE00, 0xA900
 _PAGE = 100
-_NO_KEYS = {
+_NOT_SEARCH_KEYS = {
     "QueryRetrieveLevel",
     "SpecificCharacterSet",
     "RetrieveAETitle",
@@ -42,9 +42,9 @@ class Queries:
             raise _NotAllowedError("its entry under `peers` does not allow query")
         identifier = event.identifier
         level = term(identifier, "QueryRetrieveLevel")
-        if level not in search.LEVELS[event.request.AffectedSOPClassUID in STUDY_ROOT :]:
+        if level not in search.LEVELS or (level == "PATIENT" and event.request.AffectedSOPClassUID in STUDY_ROOT):
             raise search.QueryError("QueryRetrieveLevel is missing, or not of this model")
-        keywords = (keyword for keyword in identifier.dir() if keyword not in _NO_KEYS)
+        keywords = (keyword for keyword in identifier.dir() if keyword not in _NOT_SEARCH_KEYS)
         return level, {
             keyword: [text for each in values(identifier, keyword) if (text := str(each).strip(" \0"))]
             for keyword in keywords
@@ -66,7 +66,9 @@ class Queries:
         by = ", ".join(keyword for keyword, given in query.items() if given and keyword in known) or "nothing"
         detail = f"{level.lower()} level, by {by}: {len(ids)} found"
         ignored = [
-            element for element in event.identifier if element.keyword not in known | _NO_KEYS and element.tag.element
+            element
+            for element in event.identifier
+            if element.keyword not in known | _NOT_SEARCH_KEYS and element.tag.element
         ]
         keywords = list({*query, search.UNIQUE_KEYS[level]})
         for batch in self._audited_batches(event, level, ids, detail):

@@ -105,7 +105,7 @@ class Retrievals:
                 if offered.kind and accepts(over, offered.sop_class_uid):
                     deliveries.begin_retrieval(connection, study, offered.object_id, to)
             answer = Association.send_c_store(
-                over, _acceptable(self._site.store.path(offered.path), offered, over), **options
+                over, _in_accepted_syntax(self._site.store.path(offered.path), offered, over), **options
             )
             if offered.kind and code_to_category(answer.get("Status", 0x0110)) in (STATUS_SUCCESS, STATUS_WARNING):
                 with ledger.write() as connection:
@@ -118,8 +118,8 @@ class Retrievals:
         return answer
 
 
-def _acceptable(path: Path, offered: Offered, association: Association) -> Path | Dataset:
-    """The file as it is stored, or else its data set, decompressed if it is a one-frame greyscale image."""
+def _in_accepted_syntax(path: Path, offered: Offered, association: Association) -> Path | Dataset:
+    """Return the stored file if the peer takes its syntax, or else its data set, decompressed if possible."""
     syntax = uid.UID(offered.transfer_syntax_uid)
     if accepts(association, offered.sop_class_uid, syntax):
         path.stat()  # once the request has gone out, a missing file would leave the association hanging

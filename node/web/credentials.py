@@ -33,7 +33,7 @@ class Credentials:
     def by_password(self, typed_name: str, password: str, address: str) -> User | None:
         name = plain_name(typed_name) or _UNKNOWN
         with self._one_password_at_a_time:
-            self._wait_your_turn(name, address)
+            self._refuse_if_too_soon(name, address)
             account = self._account(name)
             # The account is read again, as its password may have been changed while the old one was being checked.
             if (
@@ -56,7 +56,7 @@ class Credentials:
         return None
 
     def by_bearer(self, offered: str, address: str) -> User | None:
-        """An API key, or the token. A key is too long to guess, so a right one never has to wait."""
+        """Check an API key or the token. A key is too long to guess, so a right one never has to wait."""
         hashed = key_hash(offered.strip())
         with self._site.ledger.read() as connection:
             key = accounts.by_secret_hash(connection, hashed)
@@ -97,7 +97,7 @@ class Credentials:
                 record(connection, None, user.actor, "logged out")
 
     def _cookie_hash(self, cookie: str) -> str:
-        """It is keyed by the token, so replacing the token ends every session."""
+        """The hash is keyed by the token, so replacing the token ends every session."""
         return hmac.new(self._token, cookie.encode(errors="replace"), "sha256").hexdigest()
 
     def _account(self, name: str) -> Account | None:
@@ -105,11 +105,11 @@ class Credentials:
             return accounts.by_name(connection, name)
 
     def _holder_of_token(self, offered: str, address: str) -> User | None:
-        self._wait_your_turn(TOKEN, address)
+        self._refuse_if_too_soon(TOKEN, address)
         right = hmac.compare_digest(offered.strip().encode(errors="replace"), self._token)
         return User(TOKEN, Role.ADMINISTRATOR, address) if right else None
 
-    def _wait_your_turn(self, name: str, address: str) -> None:
+    def _refuse_if_too_soon(self, name: str, address: str) -> None:
         if seconds := self._throttle.wait(name, address):
             raise HTTPException(429, f"Too many wrong tries. Try again in {seconds} s.", {"Retry-After": str(seconds)})
 

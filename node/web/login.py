@@ -25,7 +25,7 @@ def login_page(
     request: Request, code: int = 200, destination: str = "/", problem: str = "", typed_name: str | None = None
 ) -> Response:
     """`typed_name` is None unless a name and password have just been tried."""
-    has_people = any(not each.disabled_at for each in accounts.listed(site_of(request), keys=False))
+    has_people = accounts.any_person(site_of(request))
     return page(
         request, "login", code, destination=destination, problem=problem, typed_name=typed_name, has_people=has_people
     )

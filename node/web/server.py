@@ -1,3 +1,5 @@
+"""The console's web application, and the process that serves it."""
+
 import os
 import socket
 import ssl
@@ -21,7 +23,7 @@ from node.web.credentials import Credentials
 from node.web.guard import SameSiteOnly
 
 
-def _problem(request: Request, error: Exception) -> Response:
+def _answer_error(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
         code, detail, headers = error.status_code, error.detail, error.headers
     elif isinstance(error, AdminError):
@@ -42,7 +44,7 @@ def create_app(site: Site) -> FastAPI:
     app.state.quality = LatestReport(site)
     app.middleware("http")(SameSiteOnly(site.config.web))
     for kind in (HTTPException, AdminError, LedgerAccessError):
-        app.add_exception_handler(kind, _problem)
+        app.add_exception_handler(kind, _answer_error)
     for router in (
         health.router,
         login.router,

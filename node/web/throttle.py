@@ -28,7 +28,7 @@ class Throttle:
         return [(_NAME_AT_ADDRESS, name, address), (_NAME, name, ""), (_ADDRESS, "", address)]
 
     def wait(self, name: str, address: str) -> int:
-        """The seconds until the next try may be made, be it right or wrong."""
+        """Return the seconds until the next try may be made, be it right or wrong."""
         now, longest = time.monotonic(), 0.0
         with self._lock:
             for count in self._counts(name, address):
