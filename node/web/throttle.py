@@ -1,6 +1,5 @@
 """Slow down the guessing of passwords and of the token."""
 
-import math
 import threading
 import time
 from dataclasses import dataclass
@@ -9,7 +8,7 @@ from dataclasses import dataclass
 @dataclass(frozen=True)
 class _Limit:
     free: int  # wrong guesses in a row that cost no wait
-    seconds: float  # after those, one more is allowed each time that this has passed
+    seconds: int  # after those, one more is allowed each time that this has passed
 
 
 # One address alone cannot reach a name's own limit, so it cannot lock that person out of other machines.
@@ -21,7 +20,7 @@ class Throttle:
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
-        self._forgotten_at: dict[tuple[_Limit, str, str], float] = {}  # when a count will have drained to nothing
+        self._forgotten_at: dict[tuple[_Limit, str, str], int] = {}  # when a count will have drained to nothing
 
     @staticmethod
     def _counts(name: str, address: str) -> list[tuple[_Limit, str, str]]:
@@ -29,15 +28,15 @@ class Throttle:
 
     def wait(self, name: str, address: str) -> int:
         """Return the seconds until the next try may be made, be it right or wrong."""
-        now, longest = time.monotonic(), 0.0
+        now, longest = int(time.monotonic()), 0
         with self._lock:
             for count in self._counts(name, address):
                 limit = count[0]
                 longest = max(longest, self._forgotten_at.get(count, now) - now - (limit.free - 1) * limit.seconds)
-        return math.ceil(longest)
+        return longest
 
     def count_wrong_guess(self, name: str, address: str) -> None:
-        now = time.monotonic()
+        now = int(time.monotonic())
         with self._lock:
             self._forgotten_at = {count: at for count, at in self._forgotten_at.items() if at > now}
             for count in self._counts(name, address):
