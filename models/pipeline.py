@@ -92,10 +92,12 @@ class Pipeline:
         density: Path | None = None,
     ) -> "Pipeline":
         """Load every task, with the shipped model where no other is named."""
+        density_model = DensityModel.load(density)
+        density_model.network.backbone.to(runtime.device)
         tasks: list[Task[Any]] = [
             BacTask(BacModel.load(bac, runtime), calibrations, bands),
             BiradsTask(birads if isinstance(birads, BiradsModel) else BiradsModel.load(birads, runtime), thresholds),
-            DensityTask(DensityModel.load(density)),
+            DensityTask(density_model),
         ]
         return cls(tasks, runtime)
 

@@ -22,12 +22,9 @@ from models.training import Sampler, Schedule, fit
 STEPS = 3  # for each step of the soft-tissue network
 
 
-def _sampler(scenes: Scenes, arteries: float) -> Sampler:
-    def sample(rng: Generator) -> Sequence[Array]:
-        contrast, truth = scenes.draw(rng, arteries=arteries, suspicious=0.4, benign=0.35)
-        return contrast, truth.suspicious, truth.benign | truth.bac
-
-    return sample
+def _sample(scenes: Scenes, arteries: float, rng: Generator) -> Sequence[Array]:
+    contrast, truth = scenes.draw(rng, arteries=arteries, suspicious=0.4, benign=0.35)
+    return contrast, truth.suspicious, truth.benign | truth.bac
 
 
 def train_calcifications(
@@ -49,8 +46,8 @@ def train_calcifications(
         def suspicion(contrast: Image) -> Array:
             return checked(frozen(runtime.batch(contrast)))[0, 0]
 
-        return _sampler(Scenes(training, mine(suspicion, training, rng)), arteries)
+        return partial(_sample, Scenes(training, mine(suspicion, training, rng)), arteries)
 
     for stage, arteries, plan in (("", 0.15, first), ("-benign", 0.6, second)):
-        samplers = partial(with_hard_negatives, arteries), _sampler(Scenes(validation), arteries)
+        samplers = partial(with_hard_negatives, arteries), partial(_sample, Scenes(validation), arteries)
         fit(network, calcification_loss, *samplers, plan, runtime, folder.with_name(folder.name + stage))

@@ -17,6 +17,7 @@ from models.birads.networks import ARCHITECTURES
 from models.birads.two_view import TwoViewNet
 from models.brought.python_class import is_class
 from models.cards import CARD, SHIPPED, Card, ModelError, complaints, load_network, read_card
+from models.int8.calcifications import quantise_calcifications
 from models.preparation.files import PreparedView
 from models.preparation.view import View
 from models.runtime import Runtime, checked
@@ -67,6 +68,9 @@ class NetworkClassifier:
     def __init__(self, trained: TwoViewNet, runtime: Runtime) -> None:
         self.network, self.runtime = runtime.freeze(trained), runtime
         self.network.fusion = copy.deepcopy(trained.fusion).cpu().requires_grad_(False)
+        calcifications = getattr(trained, "calcifications", None)
+        if runtime.int8 and calcifications and (quantised := quantise_calcifications(calcifications)):
+            self.network.calcifications = quantised
 
     def encode(self, prepared: PreparedView) -> Encoding:
         assert prepared.header.view

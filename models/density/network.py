@@ -17,7 +17,7 @@ FEATURES = measures.COUNT + sum(WIDTHS[:STAGES])
 
 
 class DensityNet(nn.Module):
-    """The score runs from about 0 for category a to 3 for category d. It is small, so it stays on the CPU."""
+    """The score runs from about 0 for category a to 3 for category d. Only the backbone is moved to a GPU."""
 
     mean: Tensor
     spread: Tensor
@@ -37,8 +37,9 @@ class DensityNet(nn.Module):
         tissue = resample_mask(coarse.tissue, image.shape)
         core = measures.core_of(tissue, view)
         padding = [(0, -side % 16) for side in picture.shape]
-        stages = self.backbone(torch.from_numpy(np.pad(picture, padding, constant_values=AIR))[None, None])
-        inside, textures = torch.from_numpy(np.pad(core, padding)).float()[None], []
+        device = next(self.backbone.parameters()).device
+        stages = self.backbone(torch.from_numpy(np.pad(picture, padding, constant_values=AIR))[None, None].to(device))
+        inside, textures = torch.from_numpy(np.pad(core, padding))[None].to(device, torch.float32), []
         for blocks in stages:
             cells = blocks[-1][0]
             share = functional.adaptive_avg_pool2d(inside, cells.shape[:2])[0]

@@ -5,8 +5,3 @@ int8 finds the few places that matter, and the float network then measures them,
 The integer network is made from the float weights each time that they are loaded. So there is no file to go stale, and
 a retrained model is treated as the shipped one is.
 """
-
-import os
-
-# Unless this is set before it is imported, ONNX Runtime sends usage reports to its maker.
-os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
