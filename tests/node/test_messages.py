@@ -225,7 +225,7 @@ def test_a_message_is_never_offered_outlives_retention_and_goes_with_her_erasure
     assert len(sender.retrieve(ANNA)) == 3, "the image and the two DICOM outputs"
     study = only_study(sender.site)
     with sender.site.ledger.read() as connection:
-        assert "hl7" not in [each.kind for each in purging.doomed(connection, study, purging.Stage.ALL)]
+        assert "hl7" not in [each.kind for each in purging.removable(connection, study, purging.Stage.ALL)]
     actions.resend(sender.site, STUDY, "admin")
     sender.deliver()
     assert [each.encode() for each in ris.received] == [kept.read_bytes()] * 2
