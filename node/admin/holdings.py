@@ -7,7 +7,7 @@ from pydantic import BaseModel
 
 from mammography.identity import Identity
 from mammography.messages import MessageKind
-from node.admin.worklist import moment
+from node.admin.worklist import delivery_in_words, moment
 from node.ledger import records
 from node.ledger.states import UNDELIVERED, DeliveryState
 
@@ -50,7 +50,9 @@ class Delivery(BaseModel):
 
     @property
     def shown_state(self) -> str:
-        return "may have arrived" if self.state == DeliveryState.CANCELLED and self.may_have_arrived else self.state
+        if self.state == DeliveryState.CANCELLED and self.may_have_arrived:
+            return "may have arrived"
+        return delivery_in_words(self.state, self.note)
 
 
 class DeliveryProblem(BaseModel):

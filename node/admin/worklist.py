@@ -12,7 +12,7 @@ from node.ledger.listing import Filter, Listed
 from node.ledger.records import Delivery, Study
 from node.ledger.states import UNDELIVERED, DeliveryState, StudyState
 
-__all__ = ["Filter", "Page", "StudySummary", "Worklist", "moment", "summaries", "worklist"]
+__all__ = ["Filter", "Page", "StudySummary", "Worklist", "delivery_in_words", "moment", "summaries", "worklist"]
 
 
 class StudySummary(BaseModel):
@@ -90,9 +90,12 @@ def _summary(listed: Listed) -> StudySummary:
     )
 
 
+def delivery_in_words(state: DeliveryState, note: str) -> str:
+    return "retrying" if note and state in (DeliveryState.PENDING, DeliveryState.SENDING) else state
+
+
 def _delivery(sent: Sequence[Delivery]) -> str:
     """Give the state that most needs attention."""
-    trying = DeliveryState.PENDING, DeliveryState.SENDING
-    states = {"retrying" if each.state in trying and each.note else each.state for each in sent}
+    states = {delivery_in_words(each.state, each.note) for each in sent}
     order = (DeliveryState.FAILED, "retrying", *DeliveryState)
     return next((str(state) for state in order if state in states), "not sent")
