@@ -19,7 +19,7 @@ REJECTION_NOTE = "rejection_note"  # the kind of an output that takes others bac
 class _Record:
     @classmethod
     def of(cls, row: Row[Any]) -> Self:
-        values = dict(zip(row._fields, row, strict=True)) | cls._converted(row)  # This is faster than its mapping.
+        values = {**row._mapping, **cls._converted(row)}
         return cls(**{field.name: values[field.name] for field in fields(cls)})
 
     @staticmethod
