@@ -104,11 +104,11 @@ def _read_table(header: Row, rows: Iterator[Row]) -> Iterator[tuple[str, ResultR
     headings = _headings(header)
     if wrong := [name for name in _COLUMNS if headings.count(name) != 1]:
         raise DatasetError(
-            f"{header.where}: each of {', '.join(wrong)} must head one column. "
+            f"{header.where}: these columns are missing or repeated: {', '.join(wrong)}. "
             "Write the file with `python -m node results`."
         )
     for row in rows:
-        if not any(row.cells) or _headings(row)[0].lstrip("\ufeff") == headings[0] != "":
+        if not any(row.cells) or _headings(row)[1:] == headings[1:]:  # Joined files repeat their header.
             continue
         if len(row.cells) < len(headings) or any(row.cells[len(headings) :]):
             raise DatasetError(f"{row.where}: the row has {len(row.cells)} cells, and the header {len(headings)}")

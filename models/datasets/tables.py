@@ -31,7 +31,9 @@ def read_tables(path: Path, is_header: Callable[[Row], bool]) -> Iterator[tuple[
                 sheet.reset_dimensions()  # Some exporters state a size that leaves rows out.
                 yield from _from_header(_sheet_rows(path, sheet.title, list(sheet.values)), is_header)
         else:
-            lines = io.StringIO(str(charset_normalizer.from_path(path).best() or ""), newline=None).readlines()
+            # At the library's usual threshold, one note in a rare script can outvote the file's byte order mark.
+            text = str(charset_normalizer.from_path(path, threshold=1).best() or "")
+            lines = io.StringIO(text, newline=None).readlines()
             for delimiter in ",;\t|":
                 if table := _from_header(_csv_rows(path, lines, delimiter), is_header):
                     yield from table

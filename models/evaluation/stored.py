@@ -74,10 +74,11 @@ def evaluate_birads(results: StoredResults, model: BiradsModel, *, update_card: 
 def _bac_figures(exams: Sequence[StoredExam]) -> dict[str, object]:
     rows = [each.row for each in exams]
     present, absent = ([row for row in rows if row.reader_bac == answer] for answer in ("present", "absent"))
-    read_as_present = np.array([row.reader_bac == "present" for row in rows], bool)
+    with_area = [row for row in rows if row.bac_area_mm2 is not None]
+    read_as_present = np.array([row.reader_bac == "present" for row in with_area], bool)
     return {
         "exams": len(rows),
-        "by area": statistics.auc(read_as_present, np.array([row.bac_area_mm2 or 0 for row in rows])),
+        "by area": statistics.auc(read_as_present, np.array([row.bac_area_mm2 for row in with_area])),
         "women with BAC reported as present": Share.of([row.bac == "present" for row in present]).figures(),
         "women without BAC reported as not detected": Share.of([row.bac == "not_detected" for row in absent]).figures(),
         "indeterminate": Share.of([row.bac == "indeterminate" for row in rows]).figures(),

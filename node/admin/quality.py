@@ -1,5 +1,6 @@
 """The quality report: figures by device and by month, and alerts."""
 
+import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -23,6 +24,8 @@ RETIRED_SECONDS = 30 * 86400  # a device that has sent nothing for this long rai
 _REST_FACTOR = 50  # the pause after a count, as a multiple of the processor time that it took
 _LONGEST_REST_SECONDS = 300
 _WAIT_SECONDS = 0.12  # a request waits this long for a count that is likely to finish meanwhile
+# A page gives up Python's lock for each row that it reads, and would wait 5 ms each time to get it back from a count.
+_SWITCH_SECONDS = 0.0001
 
 
 class History(BaseModel):
@@ -127,10 +130,13 @@ class LatestReport:
     def _count(self) -> None:
         # The next count is put off first, so that an `expire` during this one is not lost.
         self._due = postponed = time.monotonic() + _LONGEST_REST_SECONDS
+        usual = sys.getswitchinterval()
+        sys.setswitchinterval(_SWITCH_SECONDS)
         try:
             self._report = count(self._site)
         except Exception as error:
             log.error("The quality figures could not be counted, and the last ones stay: %s", describe(error))
+        sys.setswitchinterval(usual)
         self._seconds = time.thread_time()
         if self._due == postponed:
             self._due = min(postponed, time.monotonic() + _REST_FACTOR * self._seconds)

@@ -56,6 +56,7 @@ class Verdict(BaseModel):
 
 class Verdicts(BaseModel):
     revision: int | None  # the one to answer on; None if the study has no result to judge
+    first_revision: int | None = None  # the earliest that still holds; it changes when the study's woman does
     has_bac: bool  # whether there is a finding to refer
     verdicts: list[Verdict]  # those that count come first
 
@@ -89,6 +90,7 @@ def of_study(connection: Connection, study: Study) -> Verdicts:
     found_by_model = current is not None and current.findings.bac in ("present", "indeterminate")
     return Verdicts(
         revision=current.number if current else None,
+        first_revision=min(holding, default=None),
         has_bac=found_by_model or any(each.question == "bac" and each.answer == "present" for each in counting),
         verdicts=shown,
     )

@@ -1,6 +1,5 @@
 """The commands that say how the models do at this site."""
 
-import sys
 from datetime import datetime
 from pathlib import Path
 from typing import Annotated
@@ -33,16 +32,13 @@ def thresholds(
 @app.command()
 def results(
     context: typer.Context,
-    out: Annotated[Path | None, typer.Option(dir_okay=False, help="The CSV file; standard output by default.")] = None,
+    out: Annotated[Path, typer.Option(dir_okay=False, help="The CSV file.")],
     since: OptionalDay = None,
     until: OptionalDay = None,
 ) -> None:
     """Write the stored results and the readers' verdicts, for `python -m models evaluate` and `recalibrate`."""
-    with (
-        open_site(context, OSError) as site,
-        out.open("w", newline="", encoding="utf-8-sig") if out else sys.stdout as lines,
-    ):
-        typer.echo(counted(write_results(site, lines, command_actor(), since, until), "study"), err=True)
+    with open_site(context, OSError) as site, out.open("w", newline="", encoding="utf-8-sig") as lines:
+        typer.echo(counted(write_results(site, lines, command_actor(), since, until), "study"))
 
 
 @app.command()

@@ -12,6 +12,7 @@ from node.config import Quality
 WIDTH, HEIGHT = 420, 190
 LEFT, RIGHT, TOP, BOTTOM = 48, 408, 10, 166  # the edges of the area that holds the marks
 _MOST_MONTH_LABELS = 6
+_FEW_EXAMS = 30
 
 Value = int | Rate | Spread
 
@@ -44,11 +45,15 @@ class _Point:
     month: str
     value: Value
     series: int | None = None
-    place: float = 0.5  # across its month, which it may share with other models' points
+    place: int = 0  # within its month, which it may share with other models' points
+    places: int = 1
 
 
 def _highest(value: Value) -> float:
-    return value.high if isinstance(value, Rate) else value.p95 if isinstance(value, Spread) else value
+    """The wide interval of a month that has just begun may run off the plot, or it would flatten all the others."""
+    if isinstance(value, Rate):
+        return value.high if value.total >= _FEW_EXAMS else min(value.high, value.rate + 0.05)
+    return value.p95 if isinstance(value, Spread) else value
 
 
 def _ticks(highest: float, least_step: float) -> list[float]:
@@ -85,13 +90,17 @@ def _plot(
         return round(LEFT + slot * (months.index(month) + place), 1)
 
     def y(value: float) -> float:
-        return round(BOTTOM - (BOTTOM - TOP) * value / ticks[-1], 1)
+        return round(max(0, BOTTOM - (BOTTOM - TOP) * value / ticks[-1]), 1)
+
+    def mark(point: _Point) -> Mark:
+        width = round(min(0.55 * slot / point.places, 24), 1)
+        return _mark(point, x(point.month, (point.place + 0.5) / point.places), width, y)
 
     labelled = months[:: -math.ceil(len(months) / _MOST_MONTH_LABELS)]
     return Plot(
         title=title,
         about=about,
-        marks=[_mark(each, x(each.month, each.place), round(min(0.55 * slot, 24), 1), y) for each in points],
+        marks=[mark(each) for each in points],
         months=[(x(month), month) for month in labelled],
         ticks=[(y(tick), f"{scale * tick:,.10g}{unit}") for tick in ticks],
         target=(y(percent[1] / 100), y(percent[0] / 100)) if percent else None,
@@ -106,7 +115,7 @@ def plots(months: Sequence[str], counted: Mapping[str, Figures], models: Sequenc
 
     def of_results(name: str) -> list[_Point]:
         return [
-            _Point(month, value, models.index(results.models), (index + 0.5) / len(each.results))
+            _Point(month, value, models.index(results.models), place=index, places=len(each.results))
             for month, each in counted.items()
             for index, results in enumerate(each.results)
             if (value := attrgetter(name)(results))

@@ -41,7 +41,7 @@ def rows(file):
 
 
 def saved(path, rows, **options):
-    with path.open("w", newline="") as lines:
+    with path.open("w", newline="", encoding="utf-8-sig") as lines:
         writer = csv.DictWriter(lines, rows[0], **options)
         writer.writeheader()
         writer.writerows(rows)
@@ -124,6 +124,11 @@ def test_the_file_reads_the_same_from_a_spreadsheet_with_decimal_commas(rows, tm
 
     again = [{name: resaved(name, cell) for name, cell in row.items()} | {"notes": 'a;\n"b'} for row in rows[:20]]
     assert read(saved(tmp_path / "b.csv", again * 2, delimiter=";")) == read(saved(tmp_path / "a.csv", rows[:20]))
+
+
+def test_a_note_in_a_rare_script_does_not_hide_the_encoding(rows, tmp_path):
+    path = saved(tmp_path / "results.csv", [row | {"device": "Süd", "notes": "衡腹参病"} for row in rows[:10]])
+    assert StoredResults.read(path, None).exams[0].row.device == "Süd"
 
 
 @pytest.mark.parametrize(
