@@ -43,7 +43,7 @@ def pages(folder: Path, count: int) -> Iterator[str]:
         http.get(path).raise_for_status()
         return 1000 * (time.perf_counter() - start)
 
-    for path in ("/quality", "/quality?device=D0", "/metrics"):
+    for path in ("/quality", "/quality?device=D0", "/metrics", "/status"):
         at_rest = statistics.median(milliseconds(path) for _ in range(7))
         before, meanwhile = app.state.quality.get(), []
         app.state.quality.expire()

@@ -59,7 +59,7 @@ def tune(network: nn.Module, validation: Sequence[Example], runtime: Runtime) ->
 
 
 def least_evidence(mistakes: Sequence[Sequence[Vessel]], on_suspicious: Sequence[Sequence[Vessel]]) -> float:
-    """The lowest that keeps false marks rare, small and off suspicious findings, given those of each view."""
+    """Return the lowest evidence that keeps the views' false marks rare, small and off suspicious findings."""
 
     def enough(least: float) -> bool:
         areas = np.array([sum(each.mask.sum() for each in convincing(vessels, least)) for vessels in mistakes])

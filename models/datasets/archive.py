@@ -50,7 +50,7 @@ class LabelledExam:
     split: Split = Split.TRAIN
 
     def breast(self, side: Side) -> LabelledBreast | None:
-        """None if it lacks a view, or if the label does not say whether this breast was recalled."""
+        """Return None if the breast lacks a view, or if the label does not say whether this breast was recalled."""
         paths = tuple(self.chosen[side, name] for name in STANDARD_VIEWS if (side, name) in self.chosen)
         category = self.label.category(side)
         if category is None or len(paths) < len(STANDARD_VIEWS):
@@ -97,7 +97,7 @@ class Archive:
 
     @property
     def breasts(self) -> list[LabelledBreast]:
-        """Those that can be trained on one by one."""
+        """These are the breasts that can be trained on one by one."""
         return [breast for exam in self.exams for side in SIDES if (breast := exam.breast(side))]
 
     @property

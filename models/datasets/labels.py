@@ -103,7 +103,7 @@ class LabelMatcher:
 
     @property
     def unmatched(self) -> list[str]:
-        """The line of each."""
+        """These are the lines of the labels that no study has matched."""
         return [label.where for key, label in self._labels.items() if key not in self.matched]
 
 

@@ -25,7 +25,7 @@ from models.run import Run
 FOLDS = 3
 
 
-def _analysed(title: str, about: str, scores: Sequence[StudyScore]) -> Section:
+def _section(title: str, about: str, scores: Sequence[StudyScore]) -> Section:
     section = Section(title, about)
     for analysis in (analyses.detection, analyses.bac_free, analyses.mass, analyses.agreement, analyses.worst_errors):
         analysis(section, scores)
@@ -43,11 +43,11 @@ def evaluate_site(model: BacModel, folder: Path, seen: Collection[str]) -> Secti
     about = (
         f"{len(unseen)} studies; {len(studies) - len(unseen)} more are left out, as the model has seen their patients."
     )
-    return _analysed("Outlined images", about, list(score_studies(model, track(unseen, "Studies"))))
+    return _section("Outlined images", about, list(score_studies(model, track(unseen, "Studies"))))
 
 
-def _trained(run: Run, name: str, test: Collection[str], views: Collection[str] = STANDARD_VIEWS) -> BacModel:
-    """On the other patients, of whom a quarter validate."""
+def _train(run: Run, name: str, test: Collection[str], views: Collection[str] = STANDARD_VIEWS) -> BacModel:
+    """Train on the patients who are not in `test`. A quarter of them validate."""
     examples = [
         each for each in masked_examples(run.data, run.cache)[0] if each.patient not in test and each.view in views
     ]
@@ -73,8 +73,8 @@ def _folds(run: Run) -> list[tuple[list[str], list[MaskedStudy]]]:
 def cross_validate(run: Run) -> Section:
     scores: list[StudyScore] = []
     for index, (patients, studies) in enumerate(_folds(run)):
-        scores += score_studies(_trained(run, f"fold-{index}", patients), studies)
-    return _analysed("Cross-validation", f"{FOLDS} folds by patient, each trained for {run.steps} steps.", scores)
+        scores += score_studies(_train(run, f"fold-{index}", patients), studies)
+    return _section("Cross-validation", f"{FOLDS} folds by patient, each trained for {run.steps} steps.", scores)
 
 
 def across_views(run: Run) -> Section:
@@ -84,9 +84,7 @@ def across_views(run: Run) -> Section:
     patients, studies = _folds(run)[0]
     for views in (("CC",), ("MLO",), STANDARD_VIEWS):
         name = "+".join(views)
-        scored = [
-            view for study in score_studies(_trained(run, name, patients, views), studies) for view in study.views
-        ]
+        scored = [view for study in score_studies(_train(run, name, patients, views), studies) for view in study.views]
         for tested in STANDARD_VIEWS:
             rate, false, _ = np.nanmean(
                 [each.sweep[SWEEP.index(0)] for each in scored if each.position[1] == tested], axis=0

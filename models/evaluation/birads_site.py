@@ -42,7 +42,7 @@ def _by_breast(exams: Sequence[ScoredExam]) -> Section:
     return analysed("The archive", about, breasts)
 
 
-def figures(screening: Screening) -> list[Section]:
+def screening_sections(screening: Screening) -> list[Section]:
     return [birads_screening.by_woman(screening), _by_breast(screening.exams), birads_screening.by_device(screening)]
 
 
@@ -69,11 +69,11 @@ def evaluate_site(
     exams = unseen(archive.exams, seen_studies(model.folder) | seen_studies(other.folder if other else None))
     scored = score_exams(model, exams, runtime, [density] if density else [])
     screening = Screening(scored, Positives.of(exams))
-    sections = figures(screening)
+    sections = screening_sections(screening)
     if density:
         sections.append(birads_screening.density(scored))
     if other:
-        sections[1].details[f"the other model, {other.card.name}"] = _against(
+        sections[1].details[f"the other model, {other.card.name}"] = _compare_models(
             screening, score_exams(other, exams, runtime)
         )
     counts = {**archive.left_out, "exams of patients that a model has seen": len(archive.exams) - len(exams)}
@@ -81,7 +81,7 @@ def evaluate_site(
     return sections, screening.performance()
 
 
-def _against(screening: Screening, others: Sequence[ScoredExam]) -> dict[str, object]:
+def _compare_models(screening: Screening, others: Sequence[ScoredExam]) -> dict[str, object]:
     """Compare on the exams in which both models scored the same breasts."""
     pairs = [
         pair for pair in zip(screening.exams, others, strict=True) if pair[0].scores.keys() == pair[1].scores.keys()

@@ -20,7 +20,7 @@ from mammography.findings import Model
 
 
 def plain(value: Any) -> Any:
-    """For JSON, to three significant figures. What could not be computed is null."""
+    """Convert a value for JSON, to three significant figures. What could not be computed is null."""
     if isinstance(value, Mapping):
         return {str(key): plain(each) for key, each in value.items()}
     if isinstance(value, list | tuple):

@@ -25,7 +25,7 @@ class Share:
 
     @property
     def interval(self) -> tuple[float, float]:
-        """Clopper and Pearson's, at 95%."""
+        """The interval is Clopper and Pearson's, at 95%."""
         low, high = stats.binomtest(self.count, self.total).proportion_ci() if self.total else (np.nan, np.nan)
         return low, high
 
@@ -60,32 +60,32 @@ class Coverage:
 
 
 def _placements(positive: Array, scores: Array) -> tuple[Array, Array]:
-    """DeLong's components: for each case, the share of the other class that it is rightly ordered against."""
+    """Return DeLong's components: for each case, the share of the other class that it is rightly ordered against."""
     ranks = stats.rankdata(scores)
     of_positives = (ranks[positive] - stats.rankdata(scores[positive])) / (~positive).sum()
     of_negatives = 1 - (ranks[~positive] - stats.rankdata(scores[~positive])) / positive.sum()
     return of_positives, of_negatives
 
 
-def _error(components: Sequence[Array]) -> float:
+def _standard_error(components: Sequence[Array]) -> float:
     return float(np.sqrt(sum(each.var(ddof=1) / len(each) for each in components)))
 
 
 def auc(positive: Array, scores: Array) -> dict[str, float | list[float]]:
-    """With DeLong's 95% interval. It needs two cases of each class."""
+    """Return the AUC with DeLong's 95% interval. It needs two cases of each class."""
     if min(positive.sum(), (~positive).sum()) < 2:
         return {"AUC": np.nan}
     components = _placements(positive, scores)
-    area, reach = float(components[0].mean()), 1.96 * _error(components)
+    area, reach = float(components[0].mean()), 1.96 * _standard_error(components)
     return {"AUC": area, "95% interval": [max(0.0, area - reach), min(1.0, area + reach)]}
 
 
 def delong_p(positive: Array, first: Array, second: Array) -> float:
-    """Two-sided, for two models' AUCs on the same cases."""
+    """Return the two-sided p of the difference between two models' AUCs on the same cases."""
     if min(positive.sum(), (~positive).sum()) < 2:
         return np.nan
     differences = [a - b for a, b in zip(_placements(positive, first), _placements(positive, second), strict=True)]
-    gap, error = abs(differences[0].mean()), _error(differences)
+    gap, error = abs(differences[0].mean()), _standard_error(differences)
     return float(2 * stats.norm.sf(gap / error)) if error else float(gap == 0)
 
 
@@ -101,7 +101,7 @@ def regression(x: Array, y: Array) -> dict[str, float]:
 
 
 def counts(values: Sequence[float], edges: Sequence[float]) -> dict[str, int]:
-    """As the paper's tables: exactly 0, then each interval with its upper end."""
+    """Count the values as the BAC paper's tables do: those of exactly 0, then each interval with its upper end."""
     names = ["0", *(f"up to {edge:g}" for edge in edges), f"over {edges[-1]:g}"]
     return dict(
         zip(names, np.bincount(np.searchsorted([0, *edges], values), minlength=len(names)).tolist(), strict=True)

@@ -63,7 +63,7 @@ def evaluate_birads(results: StoredResults, model: BiradsModel, *, update_card: 
         raise DatasetError("--update-card needs results at the card's own threshold, and some are at a device's.")
     scored = [stored.as_scored(each, model.settings) for each in labelled]
     screening = Screening(scored, Positives.of([each.exam for each in labelled]))
-    sections = [*birads_site.figures(screening), birads_screening.missed(screening)]
+    sections = [*birads_site.screening_sections(screening), birads_screening.missed(screening)]
     if results.by_readers:
         covered = stored.coverage([stored.as_scored(each, model.settings) for each in fair])
         sections.append(_coverage_section(covered, "exams with a suggested recall"))

@@ -32,7 +32,7 @@ class _Score:
 
 
 def _current_model(connection: Connection) -> str:
-    """The start of the hash of the workers' classifier or, if none is running, of the one that last gave a result."""
+    """Return the start of the hash of the workers' classifier or, with none running, of the last to give a result."""
     running = {model.sha256 for each in roster.alive(connection) for model in each.models if model.task == "birads"}
     if len(running) > 1:
         raise AdminError("Workers run different models. Upgrade them all first.")
@@ -43,7 +43,7 @@ def _current_model(connection: Connection) -> str:
 
 
 def _scores(connection: Connection, model: str) -> dict[str, list[_Score]]:
-    """By device, each woman's latest screening exam there."""
+    """Return, for each device, the score of each woman's latest screening exam on it."""
     latest: dict[str, dict[tuple[str, str], _Score]] = defaultdict(dict)
     for each in listing.finished_by_date(connection, None, None):
         study, findings, scored_by = each.study, each.findings, each.findings.model("birads")

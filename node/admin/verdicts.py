@@ -61,7 +61,7 @@ class Verdicts(BaseModel):
     verdicts: list[Verdict]  # those that count come first
 
 
-def _by_reader(answers: Sequence[verdicts.Answer], void: str | None = None) -> list[Verdict]:
+def _by_reader(answers: Sequence[verdicts.GivenAnswer], void: str | None = None) -> list[Verdict]:
     last_answered = {each.reader: each.at for each in answers}
     return [
         Verdict.model_validate(

@@ -49,7 +49,7 @@ def report(
     ] = None,
     json: Json = False,
 ) -> None:
-    """A month by device and model: volume, failures, turnaround, and BAC and recall rates."""
+    """Print a month by station and model: volume, failures, turnaround, and BAC and recall rates."""
     with open_site(context) as site, site.ledger.read() as connection:
         rows = cohort.month_report(connection, month or datetime.now())
     printing.show(rows, json, lambda: printing.month(rows))

@@ -153,6 +153,7 @@ def stored_results(ledger: Ledger, since: str, until: str) -> Iterator[list[Stor
 
 
 def baseline_starts(connection: Connection) -> dict[str, str]:
+    """Return the timestamp of each device whose baseline has been restarted."""
     return dict(connection.execute(select(baselines.c.device, baselines.c.since)).all())
 
 

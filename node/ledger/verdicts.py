@@ -15,7 +15,7 @@ Question = Literal["bac", "assessment", "density", "referred", "note"]
 
 
 @dataclass(frozen=True, slots=True)
-class Answer:
+class GivenAnswer:
     revision: int
     reader: str
     question: Question
@@ -36,14 +36,14 @@ def give(connection: Connection, revision: Revision, reader: str, question: Ques
         connection.execute(verdicts.insert().values(study_id=revision.study_id, revision=revision.number, **given))
 
 
-def of_study(connection: Connection, study: Study) -> list[Answer]:
+def of_study(connection: Connection, study: Study) -> list[GivenAnswer]:
     """Return every answer, on void revisions too, the oldest first."""
     query = select(verdicts.c["revision", "reader", "question", "answer", "at"]).order_by(verdicts.c.id)
-    return [Answer(*row) for row in connection.execute(query.where(verdicts.c.study_id == study.id))]
+    return [GivenAnswer(*row) for row in connection.execute(query.where(verdicts.c.study_id == study.id))]
 
 
 def void_revisions(connection: Connection) -> set[tuple[int, int]]:
-    """Return the study's ID and the number of each."""
+    """Return the study ID and the number of every void revision."""
     query = select(revisions.c.study_id, revisions.c.number).where(revisions.c.void.is_not(None))
     return {(study_id, number) for study_id, number in connection.execute(query)}
 

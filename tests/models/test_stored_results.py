@@ -127,7 +127,7 @@ def test_the_file_reads_the_same_from_a_spreadsheet_with_decimal_commas(rows, tm
 
 
 def test_a_note_in_a_rare_script_does_not_hide_the_encoding(rows, tmp_path):
-    path = saved(tmp_path / "results.csv", [row | {"device": "Süd", "notes": "衡腹参病"} for row in rows[:10]])
+    path = saved(tmp_path / "results.csv", [rows[0] | {"device": "Süd", "notes": "耳痢寇鹅" * 20}, *rows[1:3]])
     assert StoredResults.read(path, None).exams[0].row.device == "Süd"
 
 
