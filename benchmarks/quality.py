@@ -45,7 +45,8 @@ def pages(folder: Path, count: int) -> Iterator[str]:
 
     for path in ("/quality", "/quality?device=D0", "/metrics", "/status"):
         at_rest = statistics.median(milliseconds(path) for _ in range(7))
-        before, meanwhile = app.state.quality.get(), []
+        before = app.state.quality.get()
+        meanwhile: list[float] = []
         app.state.quality.expire()
         while not meanwhile or app.state.quality.get() is before:
             meanwhile.append(milliseconds(path))

@@ -9,6 +9,7 @@ from datetime import datetime
 from pydantic import BaseModel
 
 from node.admin import alerts
+from node.admin.alerts import Alert, Watched
 from node.admin.errors import NotFoundError
 from node.admin.figures import Figures, Labels, figures, grouped
 from node.admin.worklist import moment
@@ -35,9 +36,9 @@ class History(BaseModel):
 
 class Report(BaseModel):
     counted_at: datetime
-    alerts: list[alerts.Alert]
+    alerts: list[Alert]
     failed_in_a_row: int
-    watched: list[alerts.Watched]
+    watched: list[Watched]
     baselines_since: dict[str, str]  # the day, for each device whose baseline was restarted
     months: list[str]  # up to that of the latest exam
     site: History | None  # None until a study has finished

@@ -79,8 +79,8 @@ def catch_up(ledger: Ledger) -> None:
 
 def _summarise(connection: Connection, ids: Sequence[int]) -> list[dict[str, Any]]:
     query = select(
-        studies.c["id", "station", "sender", "study_date", "study_time", "last_received_at", "completed_at"],
-        revisions.c["number", "created_at", "findings"],
+        *studies.c["id", "station", "sender", "study_date", "study_time", "last_received_at", "completed_at"],
+        *revisions.c["number", "created_at", "findings"],
     )
     rows = connection.execute(query.outerjoin(revisions, _LATEST).where(studies.c.id.in_(ids), _FINISHED)).all()
     own = objects.c.study_id.in_(ids) & objects.c.current & objects.c.kind.is_(None) & ~objects.c.withheld
@@ -137,7 +137,7 @@ def in_exam_order(connection: Connection) -> list[Summary]:
 
 def stored_results(ledger: Ledger, since: str, until: str) -> Iterator[list[StoredResult]]:
     """Yield the current findings of the exams from one timestamp to another, a page at a time."""
-    query = select(studies, revisions.c.findings, summaries.c["device", "screening"])
+    query = select(studies, revisions.c.findings, *summaries.c["device", "screening"])
     query = query.join_from(studies, summaries).join(revisions, _LATEST).where(_FINISHED, _UP_TO_DATE)
     in_period = select(summaries.c.study_id).where(summaries.c.examined.between(since, until))
     with ledger.read() as connection:

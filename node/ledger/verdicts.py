@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
-from sqlalchemy import ColumnElement, Connection, Row, case, select, true
+from sqlalchemy import ColumnElement, Connection, case, select, true
 
 from node.ledger.records import Revision, Study
 from node.ledger.schema import revisions
@@ -38,7 +38,7 @@ def give(connection: Connection, revision: Revision, reader: str, question: Ques
 
 def of_study(connection: Connection, study: Study) -> list[GivenAnswer]:
     """Return every answer, on void revisions too, the oldest first."""
-    query = select(verdicts.c["revision", "reader", "question", "answer", "at"]).order_by(verdicts.c.id)
+    query = select(*verdicts.c["revision", "reader", "question", "answer", "at"]).order_by(verdicts.c.id)
     return [GivenAnswer(*row) for row in connection.execute(query.where(verdicts.c.study_id == study.id))]
 
 
@@ -48,8 +48,9 @@ def void_revisions(connection: Connection) -> set[tuple[int, int]]:
     return {(study_id, number) for study_id, number in connection.execute(query)}
 
 
-def _counting(connection: Connection, *conditions: ColumnElement[bool]) -> list[Row[Any]]:
-    query = select(verdicts.c["study_id", "revision", "question", "answer", "reader"]).order_by(verdicts.c.id)
+def _counting(connection: Connection, *conditions: ColumnElement[bool]) -> list[Any]:
+    """Return the rows of the answers whose revision is not void, the oldest first."""
+    query = select(*verdicts.c["study_id", "revision", "question", "answer", "reader"]).order_by(verdicts.c.id)
     rows = connection.execute(query.where(*conditions)).all()
     void = void_revisions(connection)
     return [row for row in rows if row[:2] not in void]
