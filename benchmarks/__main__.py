@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from benchmarks import faults, intake, messages, networks, parts, privacy, quality, scale, studies
+from benchmarks import cohorts, faults, intake, messages, networks, parts, privacy, quality, scale, studies
 from models.runtime import Runtime
 
 SPEED = ("studies", "networks", "precision", "intake", "messages", "decoding", "start-up", "backlog")
@@ -45,6 +45,9 @@ def main(
         "decoding": parts.decoding,
         "start-up": parts.start_up,
         "backlog": partial(studies.backlog, count=count or 200),
+        "export": partial(cohorts.export, count=count or 100_000),
+        "files": partial(cohorts.files, count=count or 200),
+        "files-memory": partial(cohorts.files_memory, count=count or 1000),
         "ledger": partial(scale.large_ledger, count=count or 100_000),
         "memory": partial(scale.memory, count=count or 1000),
         "quality": partial(quality.pages, count=count or 100_000),

@@ -1,9 +1,6 @@
 """Whole studies through a real node to a real Orthanc, from complete to last result delivered."""
 
-import shutil
 import statistics
-import subprocess
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -84,16 +81,3 @@ def backlog(folder: Path, count: int) -> Iterator[str]:
             one = statistics.median(_once(node, paths, folder / "copy")["whole"] for _ in range(3))
     each = (max(sent) - min(sent)) / (count - 1)
     yield f"A backlog of {count} ({USUAL}): {each:.2f} s a study, {3600 / each:.0f} an hour; one alone {one:.2f} s"
-    from_files = _analyse_command_seconds(paths, folder, count)
-    yield f"`workers analyse` on {count}: {from_files:.2f} s a study, {from_files / each - 1:+.0%} against the node"
-
-
-def _analyse_command_seconds(paths: Sequence[Path], folder: Path, count: int) -> float:
-    """Return the time for each study. As with the node, it is counted from the first result to the last."""
-    shutil.rmtree(folder / "node")  # The disk then holds one set of the studies at a time.
-    for index in range(count):
-        copy_study(paths, folder / "files" / str(index))
-    command = [sys.executable, "-m", "workers", "analyse", folder / "files", "--out", folder / "results"]
-    subprocess.run(command, check=True, stdout=subprocess.DEVNULL)
-    written = [path.stat().st_mtime for path in (folder / "results").glob("*/result.json")]
-    return (max(written) - min(written)) / (count - 1)

@@ -58,7 +58,7 @@ class Card(BaseModel):
 
     @property
     def brought(self) -> bool:
-        """Whether it describes a site's own classifier, and not one of our networks."""
+        """Say whether it describes a site's own classifier, and not one of our networks."""
         return bool(self.onnx or self.python)
 
     @property
@@ -129,7 +129,7 @@ def study_token(study_instance_uid: str) -> str:
 
 
 def seen_studies(folder: Path | None, lists: Iterable[str] = (SEEN, RECALIBRATED)) -> set[str]:
-    """Tokens of the site's studies that a model was trained or tuned on. Evaluation leaves their patients out."""
+    """Return the tokens of the studies that a model was trained or tuned on, whose patients evaluation leaves out."""
     paths = [folder / name for name in lists] if folder else []
     return {token for path in paths if path.exists() for token in path.read_text().split()}
 

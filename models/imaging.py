@@ -25,7 +25,7 @@ def resample_mask(mask: Mask, shape: tuple[int, ...]) -> Mask:
 
 
 def blur(image: Image, sigma: float) -> Image:
-    """Gaussian blur. A wide one is computed on a coarser grid, so its cost does not grow with sigma."""
+    """Blur with a Gaussian. A wide one is computed on a coarser grid, so its cost does not grow with sigma."""
     step = int(sigma / 2.5)
     if step < 2:
         return cv2.GaussianBlur(image, (0, 0), sigma)
@@ -37,7 +37,7 @@ def blur(image: Image, sigma: float) -> Image:
 
 
 def blur_within(image: Image, weight: Image, sigma: float) -> Image:
-    """The local mean over weighted pixels only, so that air does not darken the tissue beside it."""
+    """Take the local mean over weighted pixels only, so that air does not darken the tissue beside it."""
     return blur(image * weight, sigma) / np.maximum(blur(weight, sigma), 1e-4)
 
 
@@ -62,7 +62,7 @@ def bounds(mask: Mask, margin: int = 0) -> tuple[slice, slice]:
 
 
 def regions(mask: Mask, reach: float) -> list[tuple[tuple[slice, slice], Mask]]:
-    """Each group of marks with gaps under twice `reach`: a box with `reach` to spare, and the marks inside it."""
+    """Group marks that are under twice `reach` apart. Return each group's box, with `reach` to spare, and marks."""
     step = max(1, int(reach / 3))
     rows, columns = np.divmod(np.flatnonzero(mask), mask.shape[1])
     coarse = np.zeros((mask.shape[0] // step + 1, mask.shape[1] // step + 1), bool)

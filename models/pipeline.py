@@ -162,7 +162,7 @@ class Pipeline:
                 release_gpu_memory()
         if found is None:
             with self._taking_turns:
-                found = {position: self._read_best(choices, progress) for position, choices in ranked.items()}
+                found = {position: self._read_first_usable(choices, progress) for position, choices in ranked.items()}
         return {position: view for position in ranked if (view := found[position])}
 
     def _read_side_by_side(
@@ -170,11 +170,13 @@ class Pipeline:
     ) -> dict[Position, _ReadView | None]:
         # The larger views go first, so that the threads end together.
         order = sorted(ranked, key=lambda position: position[1] != "MLO")
-        futures = {position: self._pool.submit(self._read_best, ranked[position], progress) for position in order}
+        futures = {
+            position: self._pool.submit(self._read_first_usable, ranked[position], progress) for position in order
+        }
         wait(futures.values())  # One view's error must not leave the others running.
         return {position: future.result() for position, future in futures.items()}
 
-    def _read_best(self, choices: Sequence[Candidate], progress: _Progress) -> _ReadView | None:
+    def _read_first_usable(self, choices: Sequence[Candidate], progress: _Progress) -> _ReadView | None:
         """Read the first usable image of one view, and record what became of each candidate."""
         best, partner = None, None
         for choice in choices:

@@ -27,7 +27,7 @@ class Run:
         return self.work / "cache"
 
     def folder(self, task: str) -> Path:
-        """Its checkpoints. Another run's must not be taken up by mistake."""
+        """Return the folder for its checkpoints, unless another run's are there."""
         folder = self.work / task / self.architecture
         asked = (
             f"{self.steps} steps, seed {self.seed}, data {self.data.resolve()}, labels {self.labels}, "

@@ -15,7 +15,7 @@ from mammography.errors import UnusableImageError
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_WAITING = 256  # items at most, so that an interruption is prompt
+_BATCH = 256  # Only this many items wait in the pool, so that an interruption is prompt.
 
 
 def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
@@ -32,7 +32,7 @@ def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[
     torch.set_num_threads(1)
     try:
         with ThreadPoolExecutor(min(16, len(os.sched_getaffinity(0)))) as pool:
-            batches = (pool.map(attempt, items[start : start + _WAITING]) for start in range(0, len(items), _WAITING))
+            batches = (pool.map(attempt, items[start : start + _BATCH]) for start in range(0, len(items), _BATCH))
             return list(chain.from_iterable(track(chain.from_iterable(batches), "Reading", len(items))))
     finally:
         torch.set_num_threads(threads)

@@ -73,7 +73,7 @@ class Worker:
             app.task(name=task_name(queue), typing=False)(woken)
         routines = [
             Routine("The heartbeat", self._heartbeat.beat, HEARTBEAT_SECONDS),
-            Routine("Looking for work", self._look, LOOK_SECONDS),
+            Routine("Looking for work", self._look_for_work, LOOK_SECONDS),
             self._deliveries,
             *self._overlapping,
         ]
@@ -104,19 +104,24 @@ class Worker:
     def _drain(self) -> None:
         with self._working:
             try:
-                while sum(not self._stopping and analyst.work() for analyst in self._analysts):
+                while self._give_each_a_job():
                     self._heartbeat.answered()
                     self._deliveries.nudge()
             except LedgerAccessError as error:  # the lease runs out, and the job is queued again
                 log.error("The ledger did not answer: %s", describe(error))
             self._idle_since = time.monotonic()
 
+    def _give_each_a_job(self) -> bool:
+        """Return whether any analyst found one."""
+        found = [analyst.work() for analyst in self._analysts if not self._stopping]
+        return any(found)
+
     def _overlap(self, analyst: Analyst) -> None:
         """Take further studies while the worker is busy, so that a GPU does not wait for decoding and reports."""
         while self._working.locked() and not self._stopping and analyst.work():
             self._deliveries.nudge()
 
-    def _look(self) -> None:
+    def _look_for_work(self) -> None:
         """Look in the ledger, so that a broker that is down or silently disconnected only delays work."""
         if self._working.locked() or time.monotonic() - self._idle_since < NO_WAKE_SECONDS:
             return

@@ -36,7 +36,7 @@ def _table() -> dict[str, Any]:
 
 
 def coefficient(beam: str, kvp: float, thickness_mm: float) -> float:
-    """The attenuation of hydroxyapatite, less that of the tissue it displaces, in cm²/g."""
+    """Return the attenuation of hydroxyapatite, less that of the tissue it displaces, in cm²/g."""
     table = _table()
     axes = table["kvp"], table["thickness_mm"]
     if "/" not in beam or beam not in table:
@@ -98,7 +98,7 @@ class Densitometer:
         for box, marks in regions(mask, 3 / pixel_mm):
             widened, patch = dilate(marks, MARGIN_MM / pixel_mm), self.without_offset(brightness[box])
             patch = patch - np.median(patch[marks])
-            pixels_mg = self.pixels_mg(patch - _interpolated(patch, widened, pixel_mm))
+            pixels_mg = self.pixels_mg(patch - _background(patch, widened, pixel_mm))
             found.append(Signal.of(pixels_mg, marks, widened, pixel_mm))
         return found
 
@@ -106,14 +106,14 @@ class Densitometer:
         return -np.log(np.maximum(np.exp(-brightness) - self.offset, 1)) if self.offset else brightness
 
     def pixels_mg(self, excess: Array) -> Array:
-        """From pixels' brightness above their background. It is signed: clipping would turn noise into mass."""
+        """Turn brightness above the background into mass. It is signed, as clipping would turn noise into mass."""
         transmitted = 1 + np.expm1(-excess * self.log_scale) / (1 - SCATTER_FRACTION)
         pixel_cm2 = self.spacing_mm[0] * self.spacing_mm[1] / 100
         return -np.log(np.maximum(transmitted, 0.02)) * (self.factor * 1000 * pixel_cm2 / self.cm2_per_g)
 
 
-def _interpolated(patch: Image, inside: Mask, pixel_mm: float) -> Image:
-    """Across the vessel from both sides. A wider pass reaches the middle of loops and crossings."""
+def _background(patch: Image, inside: Mask, pixel_mm: float) -> Image:
+    """Fill in the background across the vessel. A wider pass reaches the middle of loops and crossings."""
     outside = (~inside).astype(np.float32)
     wide = blur_within(patch, outside, 4 * BACKGROUND_MM / pixel_mm)
     return blur_within(np.where(inside, wide, patch), outside + np.float32(2e-3), BACKGROUND_MM / pixel_mm)

@@ -1,4 +1,4 @@
-"""Tell an artery from a line of suspicious calcifications by its company: the second lies among others of its kind."""
+"""Tell an artery from a line of suspicious calcifications, which usually has other specks around it."""
 
 from collections.abc import Sequence
 
@@ -20,7 +20,7 @@ SPECKS_PER_MM = 0.3  # of the mark's length, so that a long artery may pass by a
 
 
 def undoubted(vessels: Sequence[Vessel], contrast: Image, tissue: Mask, sure_evidence: float) -> list[Vessel]:
-    """The vessels that are unmistakable, or do not lie in a field of specks which no mark accounts for."""
+    """Return the vessels that are unmistakable, or do not lie in a field of specks which no mark accounts for."""
     marks = painted(vessels, contrast.shape, trimmed=False)
     return [
         vessel

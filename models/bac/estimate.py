@@ -15,7 +15,7 @@ AROUND_MM = 4.0
 
 
 def areas_and_contrasts(image: Image, tissue: Mask, marks: Mask) -> list[tuple[float, float]]:
-    """For each group of marks, its area in mm² and its contrast. A vendor's tone curve scales both terms alike."""
+    """Return each group of marks' area in mm² and contrast. A vendor's tone curve scales both terms alike."""
     found = []
     for box, own in regions(marks, AROUND_MM / PIXEL_MM):
         patch, outside = image[box], cv2.distanceTransform((~own).astype(np.uint8), cv2.DIST_L2, 3) * PIXEL_MM

@@ -60,7 +60,7 @@ def case_of(model: BacModel, specimen: Specimen, *, sleeve: bool) -> Case:
 
 
 def fit_lumen(cases: Sequence[Case]) -> Array:
-    """The gain, then the weights. Beside each artery's error, the bias of each kind of artery counts."""
+    """Return the gain and then the weights. The fit counts each artery's error, and the bias of each kind."""
     cases = [case for case in cases if case.signals]
     true = np.array([case.true_mg for case in cases])
     kinds = [
@@ -83,7 +83,7 @@ def fit_lumen(cases: Sequence[Case]) -> Array:
 
 
 def fit_estimate(cases: Sequence[Case]) -> dict[str, float]:
-    """Its range holds nine arteries in ten."""
+    """Fit the estimate, and a range that holds nine arteries in ten."""
     cases = [case for case in cases if case.groups]
     true = np.array([case.true_mg for case in cases])
 

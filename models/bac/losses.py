@@ -1,3 +1,5 @@
+"""The losses that the two BAC networks are trained with."""
+
 from collections.abc import Sequence
 
 import torch
@@ -10,7 +12,7 @@ CLUSTER_WEIGHT = 3  # calling a possible cancer benign is the worst mistake
 
 
 def segmentation_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
-    """Cross-entropy and Dice, and a price on each patch's worst false mark, however small it is."""
+    """Add cross-entropy, Dice, and a penalty for each patch's worst false mark, however small it is."""
     contrast, bac, suspicious = batch
     logits = network(contrast).float()
     entropy = functional.binary_cross_entropy_with_logits(logits, bac, 1 + CLUSTER_WEIGHT * suspicious)
@@ -22,7 +24,7 @@ def segmentation_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
 
 
 def patch_loss(network: nn.Module, batch: Sequence[Tensor]) -> Tensor:
-    """The paper's sampling: patches centred on BAC, and as many that are not, scored by cross-entropy.
+    """Follow the paper: take the cross-entropy of patches centred on BAC, and of as many that are not.
 
     Neighbouring patches share one pass through the network. Each batch is cut at new offsets, turns and mirrorings.
     """

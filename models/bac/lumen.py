@@ -52,7 +52,7 @@ class Signal:
 
 
 def _hollowness(pixels_mg: Array, widened: Mask, depths: Array, pixel_mm: float) -> float:
-    """How far from the centre line a quarter of the signal lies, over how far three quarters do.
+    """Return how far from the centre line a quarter of the signal lies, over how far three quarters do.
 
     That is 0.41 for a thin tube and 0.31 for a solid one, however wide the marks were drawn.
     """

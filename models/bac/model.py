@@ -61,7 +61,7 @@ class BacModel:
         return convincing(trace(logits, tissue, settings.threshold + shift, settings.margin), settings.least_evidence)
 
     def arteries(self, logits: Array, view: View, shift: float = 0.0) -> tuple[list[Vessel], list[Vessel]]:
-        """The vessels that count as BAC, and those that are withheld as they lie among other calcifications."""
+        """Return the vessels that count as BAC, and those that are withheld as they lie among other calcifications."""
         vessels = self.vessels(logits, view.breast.tissue, shift)
         trusted = undoubted(vessels, view.contrast, view.breast.tissue, self.settings.sure_evidence)
         kept = convincing(trusted, self.settings.least_evidence)

@@ -51,7 +51,7 @@ class PatchNet(nn.Module):
         self.classes = nn.Conv2d(128, 2, 1)
 
     def decisions(self, x: Tensor, strided_pools: int = 4) -> Tensor:
-        """The logit of each patch's centre pixel, for the patches that lie wholly inside `x`."""
+        """Return the logit of each patch's centre pixel, for the patches that lie wholly inside `x`."""
         dilation = 1
         for index, stage in enumerate(self.stages):
             for layer, norm in stage:  # type: ignore[attr-defined]

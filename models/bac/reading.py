@@ -58,7 +58,7 @@ def measure(model: BacModel, prepared: PreparedView, logits: Array, calibrations
 def _weighed(
     prepared: PreparedView, calibrations: Sequence[Calibration], vessels: Sequence[Vessel], area_mm2: float
 ) -> tuple[Amount, str | None]:
-    """The amount, and why it is only an estimate if it is one."""
+    """Return the amount, and why it is only an estimate if it is one."""
     if not prepared.choice.raw and prepared.header.kind != Kind.RAW:
         raise UncalibratedError(f"the image is {prepared.header.kind}, with no raw image to measure")
     # Trimming a wide artery cuts off its walls, which would then count as background.

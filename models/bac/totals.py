@@ -1,4 +1,4 @@
-"""From views to breasts to the woman."""
+"""Combine the views' BAC into each breast's, and the breasts' into the woman's."""
 
 from collections.abc import Mapping, Sequence
 
@@ -32,7 +32,7 @@ def combined(parts: Sequence[Amount], *, mean: bool) -> Amount:
 
 
 def verdict(evidence: Mapping[Position, float], settings: BacSettings, *, in_doubt: bool) -> Verdict:
-    """From the evidence of each view's marks. An artery shows in both views of its breast; a false mark does not.
+    """Judge the evidence of each view's marks. An artery shows in both views of its breast; a false mark does not.
 
     `in_doubt` is for an exam that cannot be called free of BAC even so: a view was lost, or marks were withheld.
     """

@@ -46,7 +46,7 @@ def trace(logits: Array, tissue: Mask, threshold: float = 0.0, margin: float = 0
 
 
 def _skin(tissue: Mask) -> Mask:
-    """Seen edge on, skin is a bright tube too. The nipple is smoothed away first, as the skin line runs on under it."""
+    """Mark the skin, which looks like an artery edge on. The nipple is smoothed away, as the skin runs under it."""
     per_mm = 1 / (_SKIN_STEP * PIXEL_MM)
     coarse = np.pad(tissue[::_SKIN_STEP, ::_SKIN_STEP], ((0, 0), (0, 1)))  # the crop may end at the nipple
     body = dilate(erode(coarse, 10 * per_mm), 10 * per_mm)
@@ -72,7 +72,7 @@ def _neighbours(skeleton: Mask) -> Array:
 
 
 def _pruned(skeleton: Mask) -> Mask:
-    """Without the short branches that a ragged edge grows."""
+    """Remove the short branches that a ragged edge grows."""
     neighbours = _neighbours(skeleton)
     forks = neighbours > 2
     if not forks.any():
@@ -95,7 +95,7 @@ def _extended(skeleton: Mask, marks: Mask) -> Mask:
 
 
 def _length_mm(skeleton: Mask) -> float:
-    """The sum of the links between pixels, with Kulpa's correction for the staircase."""
+    """Add up the links between pixels, with Kulpa's correction for the staircase."""
     straight = (skeleton[1:] & skeleton[:-1]).sum() + (skeleton[:, 1:] & skeleton[:, :-1]).sum()
     falling, rising = skeleton[1:, 1:] & skeleton[:-1, :-1], skeleton[1:, :-1] & skeleton[:-1, 1:]
     corner = (skeleton[1:, 1:] | skeleton[:-1, :-1]) & (skeleton[1:, :-1] | skeleton[:-1, 1:])

@@ -64,7 +64,7 @@ Places = Sequence[tuple[tuple[slice, slice], Mask]]
 
 
 def correlation(one: Image, other: Image, places: Places, pixel_mm: float) -> float:
-    """Of the two images' fine detail around the marks. Each place is scaled alone, as vendors' contrast is local."""
+    """Correlate the images' fine detail around the marks. Each place is scaled alone, as vendors' contrast is local."""
 
     def detail(patch: Image, near: Mask) -> Image:
         values = (blur(patch, 0.06 / pixel_mm) - blur(patch, 0.25 / pixel_mm))[near]
@@ -74,6 +74,6 @@ def correlation(one: Image, other: Image, places: Places, pixel_mm: float) -> fl
 
 
 def noise(image: Image, places: Places) -> float:
-    """From each square of four pixels, in the one pattern that edges and slopes leave out."""
+    """Estimate a pixel's noise from the mixed second difference, to which edges and slopes add little."""
     values = [np.diff(np.diff(image[box], axis=0), axis=1)[near[1:, 1:]] for box, near in places]
     return float(np.median(np.abs(np.concatenate(values)))) * 0.74

@@ -56,7 +56,7 @@ class FindingNet(TwoViewNet):
         return [*(normalised(each, coarse.image, coarse.tissue) for each in NORMALISATIONS), view.contrast]
 
     def maps(self, inputs: Sequence[Tensor]) -> list[Tensor]:
-        """Logits of soft-tissue findings, suspicious calcifications and benign ones."""
+        """Return the logits of soft-tissue findings, suspicious calcifications and benign ones."""
         opinions = [network(each).float() for network, each in zip(self.masses.values(), inputs, strict=False)]
         maps = torch.stack(opinions).mean(dim=0), *self.calcifications(inputs[-1]).float().chunk(2, dim=1)
         soft, suspicious, benign = map(smoothed, maps)

@@ -48,7 +48,7 @@ class MultiViewNet(TwoViewNet):
         return Encoding(checked(self.branches[name](runtime.batch(crop)))[0])
 
     def attention(self, view: View, name: str, encoding: Encoding, runtime: Runtime) -> Attention:
-        """The paper's saliency: the gradient of category 0's score with respect to each pixel."""
+        """Return the paper's saliency: the gradient of category 0's score with respect to each pixel."""
         assert isinstance(self.fusion, nn.Linear)
         weights = (self.fusion.weight[0] - self.fusion.weight[1:].mean(dim=0)).chunk(2)[name == "MLO"].detach()
         crop = runtime.batch(self.inputs(view, name)[0]).requires_grad_()

@@ -45,7 +45,7 @@ class Example:
     study: str = ""  # its Study Instance UID, where it has one
 
     def arrays(self) -> tuple[Array, Mask, Mask]:
-        """The image, its tissue and its labelled mask, on the models' grid."""
+        """Return the image, its tissue and its labelled mask, on the models' grid."""
         stem = self.cache / hashlib.sha256(self.name.encode()).hexdigest()[:24]
         paths = [stem.with_suffix(f".{part}.npy") for part in ("image", "tissue", "mask")]
         if not paths[-1].exists():

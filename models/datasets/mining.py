@@ -33,7 +33,7 @@ class Spot:
 
 
 def mine(logits: Callable[[Image], Array], examples: Sequence[Example], rng: Generator) -> list[Spot]:
-    """The worst first. `logits` takes fine contrast, and may be coarser. Labelled findings are no mistakes."""
+    """Return the worst mistakes first. `logits` takes fine contrast, and may answer on a coarser grid."""
     found: list[tuple[float, Spot]] = []
     for index in rng.permutation(len(examples))[:IMAGES]:
         image, tissue, mask = (np.array(each) for each in examples[index].arrays())
@@ -43,7 +43,7 @@ def mine(logits: Callable[[Image], Array], examples: Sequence[Example], rng: Gen
         image = restyle(image, rng, PIXEL_MM)
         scores = logits(fine_contrast(image, tissue))
         step = round(image.shape[0] / scores.shape[0])
-        if mask.any():
+        if mask.any():  # A labelled finding is no mistake.
             scores = np.where(dilate(mask, 15)[::step, ::step], -np.inf, scores)
         for peak, centre in _peaks(scores, _CELL // step):
             left, top = corner = np.maximum(centre - _REACH, 0)

@@ -8,7 +8,7 @@ from mammography.arrays import Array
 
 
 def cut(arrays: tuple[Array, ...], centre: Array, size: int, rng: Generator, zoom: float = 1.0) -> tuple[Array, ...]:
-    """From an image and its masks, around (x, y). Unzoomed patches turn by right angles, which keeps their noise."""
+    """Cut an image and its masks around (x, y). Unzoomed patches turn by right angles, which keeps their noise."""
     angle = rng.integers(4) * np.pi / 2 if zoom == 1 else rng.uniform(0, 2 * np.pi)
     turn = np.array([[np.cos(angle), -np.sin(angle)], [np.sin(angle), np.cos(angle)]]) * [rng.choice([-1, 1]), 1] / zoom
     reach = int(0.71 * size / zoom) + 3

@@ -35,7 +35,7 @@ class Scenes:
     hard: Sequence[Spot] = ()
 
     def draw(self, rng: Generator, *, arteries: float, suspicious: float, benign: float) -> tuple[Image, Canvas]:
-        """A patch's fine contrast and its truth, given the chance of each kind of finding."""
+        """Return a patch's fine contrast and its truth, given the chance of each kind of finding."""
         if self.hard and rng.random() < 0.15:
             return self._mistake(rng)
         image, tissue, labelled = self._background(rng)
@@ -68,7 +68,7 @@ class Scenes:
         return fine_contrast(image, tissue), canvas
 
     def _hard_spot(self, rng: Generator) -> Spot:
-        """The worse a mistake, the more often."""
+        """Draw a mistake. The worse it is, the more likely."""
         return self.hard[int(len(self.hard) * rng.random() ** 1.7)]
 
     def _mistake(self, rng: Generator) -> tuple[Image, Canvas]:

@@ -51,7 +51,7 @@ class Breast:
         return resample_mask(self.placement.crop(stored), self.image.shape)
 
     def stored_point(self, x_mm: float, y_mm: float) -> tuple[float, float]:
-        """The column and row in the stored image."""
+        """Return the column and row in the stored image."""
         row, column = (
             span.start + min(mm / PIXEL_MM / side, 1) * (span.stop - span.start)
             for mm, side, span in zip((y_mm, x_mm), self.image.shape, self.placement.box, strict=True)

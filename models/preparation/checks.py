@@ -15,7 +15,7 @@ LARGEST_MM = (400, 330)  # along the chest wall, and away from it; the largest d
 
 
 def checked_breast(brightness: Image, spacing_mm: tuple[float, float], *, raw: bool = False) -> Breast:
-    """The same as `find_breast`, if the image passes. Training does without the check, as scanned films may fail it."""
+    """Do as `find_breast` does, if the image passes. Training skips the check, which scanned films may fail."""
     if air_is_bright(thumbnail(brightness, min(spacing_mm)), raw=raw):
         raise UnusableImageError(f"{_REFUSAL}: its background is brighter than its tissue")
     outline = outline_of(brightness, spacing_mm, raw=raw)

@@ -1,4 +1,4 @@
-"""Whether a study is analysed at all. The node and `workers analyse` both ask here."""
+"""Decide whether a study is analysed at all. The node and `workers analyse` both ask here."""
 
 from dataclasses import dataclass
 from fnmatch import fnmatch

@@ -23,10 +23,10 @@ _STEADY_SECONDS = 20
 class _Child:
     name: str
     arguments: list[str]
-    beats: bool  # in the ledger
+    has_heartbeat: bool
     process: subprocess.Popen[bytes] | None = None
     started_at: float = 0
-    quick_deaths: int = 0
+    failed_starts: int = 0
     last_beat: float | None = None
     silent_rounds: int = 0
 
@@ -36,10 +36,14 @@ class Supervisor:
 
     def __init__(self, site: Site, config_path: Path) -> None:
         self._site, config = site, ["--config", str(config_path.resolve())]
-        queues = Queue if site.config.workers.local else ()
-        self._children = [_Child(f"{queue} worker", ["workers", *config, "--queue", queue], True) for queue in queues]
-        # A process of its own, so that pages never compete with intake for the interpreter.
-        self._children.append(_Child("console", ["node", *config, "console"], False))
+        self._children: list[_Child] = []
+        if site.config.workers.local:
+            for queue in Queue:
+                self._children.append(
+                    _Child(f"{queue} worker", ["workers", *config, "--queue", queue], has_heartbeat=True)
+                )
+        # The console has a process of its own, so that pages never compete with intake for the interpreter.
+        self._children.append(_Child("console", ["node", *config, "console"], has_heartbeat=False))
 
     def watch(self) -> None:
         for child in self._children:
@@ -48,7 +52,7 @@ class Supervisor:
                     self._start(child)
             elif child.process.poll() is not None:
                 self._after_exit(child, child.process)
-            elif child.beats and self._frozen(child, child.process):
+            elif child.has_heartbeat and self._frozen(child, child.process):
                 log.error("The %s has stopped answering, and is being replaced", child.name)
                 child.process.kill()
 
@@ -62,14 +66,14 @@ class Supervisor:
 
     def _after_exit(self, child: _Child, process: subprocess.Popen[bytes]) -> None:
         never_ready = child.last_beat is None and time.monotonic() - child.started_at < _STEADY_SECONDS
-        child.quick_deaths = child.quick_deaths + 1 if never_ready and process.returncode > 0 else 0
-        pause = min(60, 2**child.quick_deaths - 1)
+        child.failed_starts = child.failed_starts + 1 if never_ready and process.returncode > 0 else 0
+        pause = min(60, 2**child.failed_starts - 1)
         log.error("The %s ended with status %d; another starts in %d s", child.name, process.returncode, pause)
         child.process, child.started_at = None, time.monotonic() + pause
         self._release(process, its_fault=True)
 
     def _frozen(self, child: _Child, process: subprocess.Popen[bytes]) -> bool:
-        """Counted in rounds in which the ledger answered, so that an outage is not taken for a frozen worker."""
+        """Count only the rounds in which the ledger answered, so that an outage is not taken for a frozen worker."""
         with self._site.ledger.read() as connection:
             beat = roster.last_beat(connection, worker_name(process.pid))
         child.silent_rounds = child.silent_rounds + 1 if beat == child.last_beat else 0
