@@ -167,7 +167,7 @@ def _subject(connection: Connection, text: str) -> audit.Subject:
     erased = _ERASED.fullmatch(text)
     found = studies.named(connection, text)
     if not (found or erased or audit.names_with_id(connection, text)):
-        found, more = listing.page(connection, listing.Filter(search=text, limit=_MOST_STUDIES_FOR_A_NAME))
-        if more:
+        found, total = listing.page(connection, listing.Filter(search=text, limit=_MOST_STUDIES_FOR_A_NAME))
+        if total > len(found):
             raise AdminError(f"That fits more than {_MOST_STUDIES_FOR_A_NAME} studies. Give the patient's ID.")
     return audit.Subject([each.id for each in found], text, int(erased[1]) if erased else None)

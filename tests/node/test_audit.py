@@ -19,6 +19,8 @@ from node.web.server import create_app
 from tests.node.browsing import client
 from tests.node.clinic import ANNA, BETH, STUDY, mammogram
 
+on_sqlite_only = pytest.mark.parametrize("site", ["sqlite"], indirect=True)  # for tests that bring no new SQL
+
 
 def trail(site, **wanted):
     return audit.search(site, "officer@test", audit.Filter(**wanted))[::-1]
@@ -69,6 +71,7 @@ def test_a_page_left_open_adds_only_new_patients_and_nothing_to_the_timeline(htt
     assert clinic.detail().timeline == timeline
 
 
+@on_sqlite_only
 def test_an_entry_keeps_the_name_of_its_time_and_is_found_by_either_woman(clinic):
     clinic.run(mammogram(0))
     audit.viewed(clinic.site, "alice@here", STUDY)
@@ -78,6 +81,7 @@ def test_an_entry_keeps_the_name_of_its_time_and_is_found_by_either_woman(clinic
         assert named(trail(clinic.site, patient=her, action="viewed")) == [("viewed", "ANNA-ID"), ("viewed", "BETH-ID")]
 
 
+@on_sqlite_only
 def test_reading_the_trail_is_in_the_trail(http, clinic):
     http.get("/audit?patient=BETH-ID")
     assert named(trail(clinic.site, person="token")) == [("audit read", "BETH-ID")]
@@ -112,6 +116,7 @@ def test_bad_filters_get_a_clear_answer(http, clinic, monkeypatch):
         trail(clinic.site, patient="ACC")
 
 
+@on_sqlite_only
 def test_the_command_looks_back_a_day_unless_it_is_asked_about_someone(clinic, clock, monkeypatch):
     monkeypatch.setattr(Site, "enter", lambda path: clinic.site)
     clock(-2 * 24 * 3600)

@@ -122,6 +122,7 @@ def test_who_looked_at_her_outlives_her_name(clinic):
     assert trail(patient=stand_in) == hers
 
 
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
 def test_a_name_that_only_the_audit_trail_still_holds_can_be_erased(clinic):
     clinic.run(mammogram(0))
     clinic.run(mammogram(0, BETH), mammogram(1, PatientID="THIRD", PatientName="Cole^Cora", PatientBirthDate=""))

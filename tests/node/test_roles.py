@@ -6,13 +6,15 @@ import pytest
 from fastapi import FastAPI
 from fastapi.routing import iter_route_contexts
 
-from node.admin import accounts, audit
+from node.admin import accounts, actions, audit
 from node.config import Config
 from node.roles import Role
 from node.site import Site
 from node.web.guard import Needs
 from node.web.server import create_app
 from tests.node.browsing import client, person
+from tests.node.clinic import ANNA, BETH, STUDY, Clinic, mammogram
+from tests.node.conftest import PACS
 
 OPEN = {
     "GET /healthz",
@@ -27,6 +29,8 @@ OPEN = {
 }
 ABOVE_VIEWER = {
     "GET /api/studies/{uid}/objects/{sop_instance_uid}": Role.READER,
+    "GET /api/studies/{uid}/findings": Role.READER,
+    "GET /api/studies.csv": Role.READER,
     "GET /audit": Role.ADMINISTRATOR,
     "GET /audit/{number}": Role.ADMINISTRATOR,
     "GET /api/audit": Role.ADMINISTRATOR,
@@ -132,3 +136,19 @@ def test_a_read_only_key_changes_nothing_and_its_tries_are_audited(app, needs):
     assert refused(client(app, accounts.add_key(site, "ris", Role.ADMINISTRATOR, read_only=True)), needs) == changing
     tries = audit.search(site, "test", audit.Filter(person="key:ris", action="access refused"))
     assert {each.detail for each in tries} == changing
+
+
+def test_every_route_that_shows_a_patient_names_her_in_the_audit_trail(tmp_path, monkeypatch, needs):
+    site = Site.open(Config(data_dir=tmp_path, peers=[PACS]))
+    Clinic(site, monkeypatch).run(mammogram(0), mammogram(1, BETH, StudyInstanceUID="1.2.4"))
+    actions.withdraw(site, "1.2.4", "test")  # so that there is something to warn of
+    app, values = create_app(site), {"uid": STUDY, "sop_instance_uid": "9.0", "number": 1, "name": "L-CC.jpg"}
+    paths = [route.split()[1].format(**values) for route in needs if route.startswith("GET")]
+    shown, audited = set(), set()
+    for number, path in enumerate([*paths, "/api/studies?cursor=0"]):
+        answer = client(app, accounts.add_key(site, str(number), Role.ADMINISTRATOR)).get(path)
+        shown |= {(path, her["PatientID"]) for her in (ANNA, BETH) if any(each in answer.text for each in her.values())}
+        entries = audit.search(site, "test", audit.Filter(person=f"key:{number}"))
+        audited |= {(path, patient.patient_id) for each in entries for patient in each.patients}
+    assert len(shown) > 10
+    assert shown - audited == set()
