@@ -82,7 +82,7 @@ database: embedded            # or postgresql://USER:${PASSWORD}@HOST/NAME
 workers:
   local: true                 # false when they run elsewhere
   device: auto                # or cpu, cuda, cuda:1
-  precision: auto             # or float32, bfloat16, float16
+  precision: auto             # int8 where it holds on a CPU; or float32, bfloat16, float16
 
 models:                       # folders that `python -m models train` wrote; null: the shipped model
   bac: null
