@@ -5,11 +5,13 @@ from typing import Annotated
 import typer
 
 from mammography.findings import Verdict
+from mammography.plurals import counted
 from node import printing
 from node.admin import audit, status, study, worklist
 from node.admin.errors import NotFoundError
 from node.commands.common import Json, Name, command_actor, open_site
 from node.ledger import studies as finding
+from node.ledger.database import Connection
 from node.ledger.listing import DeliveryFilter
 from node.ledger.states import StudyState
 
@@ -47,6 +49,14 @@ def studies(
     printing.show(page.studies, json, lambda: printing.worklist(page))
 
 
+def _why_not_found(connection: Connection, name: str) -> str:
+    similar = worklist.worklist(connection, worklist.Filter(search=name[:200], limit=1)).total if name.strip() else 0
+    hint = f" The command `studies` finds {counted(similar, 'study')} with a name or number like it." if similar else ""
+    refusals = status.recent_events(connection, ("refused",), 24)
+    lately = "".join(f"\n  {each.at:%d %b %H:%M}  {each.actor}: {each.detail}" for each in refusals)
+    return f"The node has no such study.{hint} In the last day it has refused:{lately or ' nothing.'}"
+
+
 @app.command()
 def explain(context: typer.Context, name: Name, json: Json = False) -> None:
     """Say where a study is, and why."""
@@ -54,10 +64,8 @@ def explain(context: typer.Context, name: Name, json: Json = False) -> None:
         with site.ledger.read() as connection:
             rows = finding.named(connection, name)
             details = [study.detail(connection, row) for row in rows]
-            refusals = status.recent_events(connection, ("refused",), 24)
-        if not rows:
-            lately = "".join(f"\n  {each.at:%d %b %H:%M}  {each.actor}: {each.detail}" for each in refusals)
-            raise NotFoundError(f"The node has no such study. In the last day it has refused:{lately or ' nothing.'}")
+            if not rows:
+                raise NotFoundError(_why_not_found(connection, name))
         for row in rows:
             audit.viewed(site, command_actor(), row.uid)
     printing.show(details, json, lambda: printing.studies(details))

@@ -73,6 +73,7 @@ def test_the_command_searches_as_the_console_does(site, patients, monkeypatch):
     monkeypatch.setattr("node.logs.log.setLevel", lambda level: None)
     printed = CliRunner().invoke(app, ["studies", "smith 48213", "--json"]).stdout
     assert [each["patient_id"] for each in json.loads(printed)] == ["MRN0048213"]
+    assert "`studies` finds 1 study" in CliRunner().invoke(app, ["explain", "48213"]).output
 
 
 @given(value=st.text(max_size=64), field=st.integers(0, 2))

@@ -205,7 +205,7 @@ def test_a_held_study_is_released_and_then_withdrawn(page, console, node, study,
     page.reload()
     expect(page.locator(".alarm tr", has_text="ID A&B")).to_have_count(4)
     page.get_by_role("button", name="Reinstate").click()
-    expect(page.locator(".explanation .badge")).to_have_text("analysed")
+    expect(page.locator(".explanation > .badge")).to_have_text("analysed")
 
 
 def test_density_and_a_failed_task_are_shown(page, console, node, study, tmp_path):

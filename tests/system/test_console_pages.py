@@ -20,7 +20,7 @@ from node.ledger import deliveries, roster, schema
 from node.ledger.states import Queue
 from node.site import Site
 from node.web.server import create_app
-from tests.node.clinic import ANNA, BETH, STUDY, Clinic, mammogram
+from tests.node.clinic import BETH, STUDY, Clinic, mammogram
 from tests.system.browsing import chromium, downloaded, watched_page
 
 A_TIME = r"\d\d:\d\d"
@@ -237,6 +237,17 @@ def test_a_reopened_study_shows_its_result_as_earlier(page, clinic):
     )
 
 
+def test_the_change_since_her_last_exam_leads_to_that_exam(page, clinic):
+    clinic.results = {"bac_area_mm2": 20}
+    clinic.run(exam(1, StudyDate="20240312", ContentDate="20240312"))
+    clinic.results = {"bac_area_mm2": 200}
+    clinic.run(exam(2))
+    page.goto("/studies/1.2")
+    expect(page.locator("#change")).to_contain_text("+180 mm²")
+    page.get_by_role("link", name="Open that exam").click()
+    expect(page.locator(".facts")).to_contain_text("2024-03-12")
+
+
 def test_an_open_study_keeps_its_history_its_open_revisions_and_the_focus(page, clinic):
     clinic.run(mammogram(0))
     clinic.run(mammogram(1))
@@ -284,6 +295,6 @@ def test_a_node_that_hangs_is_not_shown_as_ready(page, clinic, monkeypatch):
 
 
 def test_the_worklist_says_when_only_the_console_still_answers(page, clinic):
-    clinic.send(mammogram(0, ANNA))
+    clinic.send(mammogram(0))
     page.goto("/")
     expect(page.locator("#not-ready")).to_contain_text("nothing is analysed or sent")
