@@ -81,15 +81,15 @@ def is_earlier_exam(exam: Identity, *, than: Identity) -> bool:
     return "" < exam.study_date < than.study_date and same_woman_across_exams(exam, than)
 
 
-def _far_apart(first: str, second: str) -> bool:
+def far_apart(first: str, second: str) -> bool:
     return bool(first and second) and abs((date.fromisoformat(first) - date.fromisoformat(second)).days) > EXAM_DAYS
 
 
 def same_exam(first: Exam, second: Exam) -> bool:
     return (
         same_woman(first.identity, second.identity)
-        and not _far_apart(first.identity.study_date, second.identity.study_date)
-        and not _far_apart(first.acquired, second.acquired)
+        and not far_apart(first.identity.study_date, second.identity.study_date)
+        and not far_apart(first.acquired, second.acquired)
     )
 
 

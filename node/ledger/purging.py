@@ -48,9 +48,6 @@ def removable(connection: Connection, study: Study, stage: Stage) -> list[Stored
     return studies.objects_where(connection, objects.c.study_id == study.id, objects.c.path.is_not(None), which)
 
 
-doomed = removable
-
-
 def forget(
     connection: Connection, study: Study, stage: Stage, before: float, why: str, pixel_digests: Mapping[int, str | None]
 ) -> list[str]:

@@ -8,7 +8,7 @@ from pynetdicom import Association, evt
 
 from mammography.attributes import text
 from mammography.identity import KEYWORDS, Identity
-from mammography.ownership import is_earlier_exam
+from mammography.ownership import far_apart, is_earlier_exam
 from node.config import Peer
 from node.ledger import backfills, priors, studies
 from node.ledger.events import NODE, record
@@ -78,7 +78,10 @@ class PriorFetcher(Routine):
             log.error("Study %s: the search for an earlier exam was not recorded: %s", study.uid, describe(error))
 
     def _last_exam(self, identity: Identity) -> str | None:
-        """Return the UID of her last mammogram. One that the node has already is withdrawn, or is another woman's."""
+        """Return the UID of her last mammogram. One that the node has already is withdrawn, or is another woman's.
+
+        An exam of the last few weeks is left alone. It may yet be pushed, and once fetched it would never be reported.
+        """
         if set(identity.patient_id) & set("*?\\"):  # C-FIND would take these for wildcards, and list other women.
             return None
         keys = {KEYWORDS[name]: "" for name in _ASKED_FOR}
@@ -89,7 +92,9 @@ class PriorFetcher(Routine):
             hers = [
                 (exam.study_date, exam.study_time, uid)
                 for uid, exam in exams.items()
-                if is_earlier_exam(exam, than=identity) and not studies.by_uid(connection, uid)
+                if is_earlier_exam(exam, than=identity)
+                and far_apart(exam.study_date, identity.study_date)
+                and not studies.by_uid(connection, uid)
             ]
         return max(hers)[-1] if hers else None
 

@@ -5,12 +5,12 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from pydantic import ValidationError
 
 from node.admin import actions, erasure, feed
-from node.admin.errors import AdminError
 from node.ledger import feed as numbering
 from node.ledger import studies
+from node.web.server import create_app
+from tests.node.browsing import client
 from tests.node.clinic import ANNA, BETH, STUDY, mammogram
 
 
@@ -117,11 +117,17 @@ def test_a_clock_that_is_put_back_hides_nothing(clinic, clock):
     assert copy.values("state") == {STUDY: "withdrawn"}
 
 
-def test_a_cursor_that_was_never_given_is_refused(site):
-    with pytest.raises(AdminError, match="Start again from 0"):
-        feed.changes(site, 10**30, 10)
-
-
-def test_a_cursor_takes_no_filter():
-    with pytest.raises(ValidationError, match="only with limit"):
-        feed.FilterOrCursor(cursor=0, bac="present")
+@pytest.mark.parametrize("site", ["sqlite"], indirect=True)
+def test_the_api_gives_cursors_and_refuses_bad_ones(clinic):
+    site = clinic.site
+    clinic.run(mammogram(0))
+    http = client(create_app(site), site.token)
+    first = http.get("/api/studies?cursor=0").json()
+    assert [each["study_instance_uid"] for each in first["studies"]] == [STUDY]
+    again = http.get("/api/studies", params={"cursor": first["cursor"]}).json()
+    assert again == {"studies": [], "erased": [], "more": False, "cursor": first["cursor"]}
+    assert len(clinic.events("listed")) == 1
+    assert "Start again from 0" in http.get(f"/api/studies?cursor={10**30}").text
+    assert "only with limit" in http.get("/api/studies?cursor=0&bac=present").text
+    assert http.get("/api/studies?cursor=soon").status_code == 422
+    assert http.get("/api/studies").json()["total"] == 1

@@ -2,14 +2,13 @@
 
 import socket
 import time
-from datetime import date
+from datetime import date, timedelta
 
-import httpx
 import pytest
 
 from benchmarks.rig.images import copy_study
 from benchmarks.rig.nodes import Node
-from benchmarks.rig.processes import LOOPBACK, listening, until
+from benchmarks.rig.processes import LOOPBACK, until
 from mammography import wording
 from node.config import Config, Peer, StudyPolicy
 from node.ledger import priors, studies
@@ -40,6 +39,7 @@ def test_her_last_exam_is_fetched_and_compared_and_not_reported(node, pacs, stud
 
     older, last = archived("20200105"), archived("20220105")
     strangers = archived("20230105", IssuerOfPatientID="ELSEWHERE"), archived("20240105", PatientBirthDate="19700101")
+    recent = archived(f"{date.today() - timedelta(3):%Y%m%d}")
     uid, paths = copy_study(study[:1], tmp_path / "new", **HER)
     node.send(paths)
 
@@ -50,14 +50,7 @@ def test_her_last_exam_is_fetched_and_compared_and_not_reported(node, pacs, stud
     (summary,) = [each for each in pacs.instances(uid) if each.Modality == "OT"]
     assert wording.change(findings) in summary.ImageComments
     assert [each.Modality for each in pacs.instances(last)] == ["MG"]
-    assert [node.study(each) for each in (older, *strangers)] == [None] * 3
-
-    authorised = {"Authorization": f"Bearer {node.site.token}"}
-    with httpx.Client(base_url=f"http://{LOOPBACK}:{node.web_port}", headers=authorised, trust_env=False) as web:
-        until(lambda: listening(node.web_port), "the console")
-        answer = web.get("/api/studies?cursor=0").json()
-        assert {each["study_instance_uid"] for each in answer["studies"]} == {uid, last}
-        assert web.get("/api/studies", params={"cursor": answer["cursor"]}).json()["studies"] == []
+    assert [node.study(each) for each in (older, recent, *strangers)] == [None] * 4
 
 
 def test_a_woman_whom_the_archive_does_not_know_is_not_kept_waiting(node, study, tmp_path):
