@@ -21,8 +21,13 @@ def upgrade() -> None:
     )
     for table, study_id in (("studies", "id"), ("deliveries", "study_id")):
         op.add_column(table, sa.Column("changed", sa.Boolean(), nullable=False, server_default=sa.true()))
-        only = {"sqlite_where": sa.text("changed = 1"), "postgresql_where": sa.text("changed")}
-        op.create_index(f"{table}_changed", table, [study_id], **only)
+        op.create_index(
+            f"{table}_changed",
+            table,
+            [study_id],
+            sqlite_where=sa.text("changed = 1"),
+            postgresql_where=sa.text("changed"),
+        )
     op.create_table(
         "changes",
         sa.Column("uid_sha256", KEY, primary_key=True),
