@@ -5,7 +5,6 @@ import threading
 import pytest
 import uvicorn
 from playwright.sync_api import expect
-from tests.system.browsing import chromium, watched_page
 
 from benchmarks.rig.processes import LOOPBACK, free_port, until
 from node.admin import accounts
@@ -16,6 +15,7 @@ from node.web.server import create_app
 from tests.node.browsing import PASSWORD
 from tests.node.clinic import BETH, STUDY, Clinic, mammogram
 from tests.node.conftest import PACS
+from tests.system.browsing import chromium, watched_page
 
 HOSTILE_NAME = "<img onerror>^{{7*7}}"
 POST = """([path, body]) => fetch(path, {method: "POST", headers: {"Content-Type": "application/json"}, body})
