@@ -16,7 +16,7 @@ from mammography import wording
 from mammography.plurals import counted
 from node.admin.cohort import MonthRow
 from node.admin.holdings import Holding, Patient
-from node.admin.study import StudyDetail
+from node.admin.study import Claimant, StudyDetail
 from node.admin.thresholds import Proposal
 from node.admin.worklist import Page, StudySummary
 
@@ -34,7 +34,7 @@ class Result(BaseModel):
 
 
 def _text(value: object) -> str:
-    """A name must not be able to drive the terminal."""
+    """Replace control characters, so that a patient's name cannot drive the terminal."""
     return "" if value is None else re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", "?", str(value))
 
 
@@ -105,21 +105,7 @@ def _study(detail: StudyDetail) -> None:
     )
     if detail.claimants:
         say("")
-        table(
-            ["Images of", "ID", "Born", "Study date", "Acquired", "Images", "For release --image"],
-            [
-                (
-                    wording.person(each.patient_name),
-                    each.patient_id,
-                    each.birth_date,
-                    each.study_date,
-                    each.acquired,
-                    each.images,
-                    each.image,
-                )
-                for each in detail.claimants
-            ],
-        )
+        _claimants(detail.claimants)
     if len(detail.revisions) > 1 or any(each.void for each in detail.revisions):
         say("")
         table(
@@ -140,6 +126,22 @@ def _study(detail: StudyDetail) -> None:
         ["When", "What", "Detail", "Who"],
         [(f"{each.at:%d %b %H:%M:%S}", each.action, each.detail, each.actor) for each in detail.timeline],
     )
+
+
+def _claimants(claimants: Sequence[Claimant]) -> None:
+    rows = (
+        (
+            wording.person(each.patient_name),
+            each.patient_id,
+            each.birth_date,
+            each.study_date,
+            each.acquired,
+            each.images,
+            each.image,
+        )
+        for each in claimants
+    )
+    table(["Images of", "ID", "Born", "Study date", "Acquired", "Images", "For release --image"], rows)
 
 
 def _patient(patient: Patient) -> str:
@@ -198,5 +200,17 @@ def month(rows: Sequence[MonthRow]) -> None:
 
     table(
         ["Device", "Models", "Studies", "Failures", "Turnaround (s)", "Slowest (s)", "BAC", "Recall"],
-        [(*list(dict(row).values())[:6], percent(row.bac_rate), percent(row.recall_rate)) for row in rows],
+        [
+            (
+                row.device,
+                row.models,
+                row.studies,
+                row.failures,
+                row.median_turnaround_seconds,
+                row.slowest_turnaround_seconds,
+                percent(row.bac_rate),
+                percent(row.recall_rate),
+            )
+            for row in rows
+        ],
     )

@@ -22,6 +22,29 @@ FIRST_DAY = date(2020, 1, 1)
 _OUTPUTS = ("measurement_sr", "cad_sr", "summary")
 
 
+def _study_row(n: int, *, row_id: int, at: float) -> dict[str, Any]:
+    name, patient_id, accession_number = f"Family{n // 2}^Given{n // 2 % 977}", f"P{n // 2}", f"A{n}"
+    return {
+        "id": row_id,
+        "uid": f"9.{n}",
+        "state": "analysed",
+        "revision": 1,
+        "bac": "not_detected",
+        "recall_assessed": True,
+        "sender": "MODALITY",
+        "patient_name": name,
+        "folded_name": name.casefold(),
+        "patient_id": patient_id,
+        "birth_date": "19550101",
+        "accession_number": accession_number,
+        "search_keys": keys_of([(patient_id, name, accession_number)]),
+        "study_date": f"{FIRST_DAY + timedelta(n // STUDIES_A_DAY):%Y%m%d}",
+        "first_received_at": at,
+        "last_received_at": at,
+        "last_stored_at": at,
+    }
+
+
 def fill(site: Site, count: int) -> None:
     """Study n has patient ID P(n/2), accession number An and UID 9.n. For SQLite: it sets row IDs itself."""
     headers = [
@@ -47,27 +70,7 @@ def fill(site: Site, count: int) -> None:
         }
         for n in range(start, min(count, start + 5000)):
             at, study = time.time() - (count - n), {"study_id": first + n}
-            name = f"Family{n // 2}^Given{n // 2 % 977}"
-            rows[studies].append(
-                {
-                    "id": first + n,
-                    "uid": f"9.{n}",
-                    "state": "analysed",
-                    "revision": 1,
-                    "bac": "not_detected",
-                    "sender": "MODALITY",
-                }
-                | {
-                    "patient_name": name,
-                    "folded_name": name.casefold(),
-                    "search_keys": keys_of([(f"P{n // 2}", name, f"A{n}")]),
-                    "recall_assessed": True,
-                    "patient_id": f"P{n // 2}",
-                    "birth_date": "19550101",
-                }
-                | {"accession_number": f"A{n}", "study_date": f"{FIRST_DAY + timedelta(n // STUDIES_A_DAY):%Y%m%d}"}
-                | {"first_received_at": at, "last_received_at": at, "last_stored_at": at}
-            )
+            rows[studies].append(_study_row(n, row_id=first + n, at=at))
             made = {
                 "number": 1,
                 "created_at": at,

@@ -10,7 +10,7 @@ from mammography.findings import Model
 from node.admin.study import Event
 from node.admin.worklist import moment
 from node.config import Peer
-from node.ledger import events, leases, listing, roster
+from node.ledger import backlog, events, leases, roster
 from node.ledger.database import Connection
 from node.ledger.records import Contact
 from node.ledger.states import UNDELIVERED, DeliveryState, Queue
@@ -108,7 +108,7 @@ def recent_events(
     return [StudyEvent(**dict(Event.of(each)), study_instance_uid=each.study_uid) for each in found]
 
 
-def _peer(peer: Peer, contacts: list[Contact], blockages: list[listing.Blockage]) -> PeerStatus:
+def _peer(peer: Peer, contacts: list[Contact], blockages: list[backlog.Blockage]) -> PeerStatus:
     """A cause is read from the results that wait, so a good echo or an incoming image cannot hide it."""
     own = [each for each in contacts if each.ae_title == peer.ae_title]
     waiting = [
@@ -133,16 +133,16 @@ def status(site: Site, connection: Connection) -> Status:
     def age(since: float | None) -> float:
         return max(0.0, time.time() - since) if since else 0.0
 
-    running, disk, backlog = workers(connection), shutil.disk_usage(site.config.data_dir), listing.backlog(connection)
-    contacts, blockages = events.all_contacts(connection), listing.blockages(connection)
+    running, disk, undone = workers(connection), shutil.disk_usage(site.config.data_dir), backlog.measure(connection)
+    contacts, blockages = events.all_contacts(connection), backlog.blockages(connection)
     return Status(
         ready=ready(running),
-        studies=backlog.studies,
-        deliveries=backlog.deliveries,
-        undelivered_studies=listing.studies_with_deliveries(connection, *UNDELIVERED),
-        given_up_studies=listing.studies_with_deliveries(connection, DeliveryState.FAILED),
-        backlog_seconds=age(backlog.oldest_completed_at),
-        undelivered_seconds=age(backlog.oldest_queued_at),
+        studies=undone.studies,
+        deliveries=undone.deliveries,
+        undelivered_studies=backlog.studies_with_deliveries(connection, *UNDELIVERED),
+        given_up_studies=backlog.studies_with_deliveries(connection, DeliveryState.FAILED),
+        backlog_seconds=age(undone.oldest_completed_at),
+        undelivered_seconds=age(undone.oldest_queued_at),
         disk_free_bytes=disk.free,
         disk_total_bytes=disk.total,
         models_differ=roster.models_differ(roster.alive(connection)),

@@ -69,7 +69,7 @@ def summaries(connection: Connection, found: Sequence[Study]) -> list[StudySumma
 def _summary(listed: Listed) -> StudySummary:
     study, findings = listed.study, listed.findings
     # A study without a mammogram has findings, which say so, and no outputs.
-    has_outputs = bool(findings and (findings.used or study.state != StudyState.SKIPPED))
+    has_outputs = bool(findings and (findings.used or listed.deliveries or study.unsent))
     problems = (
         f"{each.destination}: {each.note}" for each in listed.deliveries if each.state in UNDELIVERED and each.note
     )

@@ -10,8 +10,7 @@ from node import printing
 from node.admin import actions, study
 from node.admin.errors import AdminError, found
 from node.commands.common import Json, Name, Names, OptionalDay, command_actor, open_site
-from node.ledger import listing
-from node.ledger import studies as finding
+from node.ledger import listing, studies
 from node.ledger.states import StudyState
 from node.site import Site
 
@@ -21,7 +20,7 @@ app = typer.Typer()
 def _one_study(site: Site, name: str) -> str:
     """A command that changes a study does not reach it by the name of a woman whose it is not, unless it is held."""
     with site.ledger.read() as connection:
-        named = finding.named(connection, name)
+        named = studies.named(connection, name)
     own = [
         each for each in named if name.strip() in (each.uid, each.identity.patient_id, each.identity.accession_number)
     ]
@@ -41,7 +40,7 @@ def _act(site: Site, names: Sequence[str], act: Callable[[str], str], json: bool
             result = printing.Result(study=uid, ok=True, detail=act(uid))
             if holdings:
                 with site.ledger.read() as connection:
-                    result.held = study.detail(connection, found(finding.by_uid(connection, uid))).held
+                    result.held = study.detail(connection, found(studies.by_uid(connection, uid))).held
         except AdminError as error:
             result = printing.Result(study=name, ok=False, detail=str(error))
         results.append(result)

@@ -10,10 +10,10 @@ from node import printing
 from node.admin import audit, status, study, worklist
 from node.admin.errors import NotFoundError
 from node.commands.common import Json, Name, command_actor, open_site
-from node.ledger import studies as finding
 from node.ledger.database import Connection
 from node.ledger.listing import DeliveryFilter
 from node.ledger.states import StudyState
+from node.ledger.studies import named
 
 app = typer.Typer()
 
@@ -62,7 +62,7 @@ def explain(context: typer.Context, name: Name, json: Json = False) -> None:
     """Say where a study is, and why."""
     with open_site(context) as site:
         with site.ledger.read() as connection:
-            rows = finding.named(connection, name)
+            rows = named(connection, name)
             details = [study.detail(connection, row) for row in rows]
             if not rows:
                 raise NotFoundError(_why_not_found(connection, name))

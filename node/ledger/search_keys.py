@@ -8,7 +8,7 @@ migration that writes the stored keys again.
 import contextlib
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from sqlalchemy import ColumnElement, and_
 
@@ -27,7 +27,7 @@ def _runs(text: str) -> list[str]:
     return re.findall(r"\d+|[^\W\d_]+", unaccented)
 
 
-def _without_leading_zeros(runs: list[str]) -> list[str]:
+def _without_leading_zeros(runs: Sequence[str]) -> list[str]:
     return [run.lstrip("0") or "0" for run in runs]
 
 
@@ -61,14 +61,14 @@ def keys_of(patients: Iterable[tuple[str, str, str]]) -> str:
 
 def matching(keys: ColumnElement[str], text: str) -> ColumnElement[bool] | None:
     """Every word must fit, in any order and any field. Returns None if the text has no letter or digit."""
-    numbers, words = [], []
+    numbers, words = set(), []
     for runs in map(_runs, re.split(r"[\s,;^=]+", text)):
         if any(run.isdecimal() for run in runs):
-            numbers.append(runs)
+            numbers.add(tuple(runs))
         else:
             words += runs
-    initials = [word for word in words if len(word) == 1 and word.isascii()]
-    names = [word for word in words if word not in initials]
+    initials = {word for word in words if len(word) == 1 and word.isascii()}
+    names = set(words) - initials
 
     conditions = [_number_fits(keys, runs) for runs in numbers] + [keys.like(f"%{name}%") for name in names]
     if len(names) < 2:  # beside a full name an initial is the middle one, which the modality often leaves out
@@ -76,7 +76,7 @@ def matching(keys: ColumnElement[str], text: str) -> ColumnElement[bool] | None:
     return and_(*conditions) if conditions else None
 
 
-def _number_fits(keys: ColumnElement[str], runs: list[str]) -> ColumnElement[bool]:
+def _number_fits(keys: ColumnElement[str], runs: Sequence[str]) -> ColumnElement[bool]:
     """A number fits as the start of a key. Stripped of its zeros it must be a whole key, or 0001 would find 1234."""
     typed, stripped = "".join(runs), "".join(_without_leading_zeros(runs))
     starts = keys.like(f"% {typed}%")
