@@ -113,7 +113,8 @@ def test_thresholds_count_each_screened_woman_once_and_refuse_too_few(site, monk
     enough, few = thresholds.propose(site, 0.2)
     assert enough.women == 10
     assert enough.today.rate == 0.4
-    assert enough.proposed.model_dump() == pytest.approx({"rate": 0.2, "low": 0.0567, "high": 0.5098}, abs=1e-4)
+    expected = {"count": 2, "total": 10, "rate": 0.2, "low": 0.0567, "high": 0.5098}
+    assert enough.proposed.model_dump() == pytest.approx(expected, abs=1e-4)
     assert few.device == "ROOM2"
     assert few.refusal == "it has 1 of the 10 women needed"
     printing.proposals([enough, few])
