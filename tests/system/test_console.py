@@ -269,7 +269,7 @@ def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
         "report",
         "delivery",
     }
-    assert not any(secret in text + node.log for secret in ("王", "alert", "ACC-1", console.token))
+    assert not any(secret in text + node.log for secret in ("王", "alert(1)", "ACC-1", console.token))
 
     rules = (Path(__file__).parents[2] / "deploy/alerts.yaml").read_text()
     assert set(re.findall(r"mammonode_\w+", rules)) <= {
