@@ -13,10 +13,10 @@ from mammography.folders import open_study
 from mammography.images.header import read_header
 from mammography.images.selection import Candidate
 from mammography.stopwatch import Stopwatch
-from models.memory import tune_memory
 from models.pipeline import Pipeline
 from models.preparation.files import prepare
 from models.runtime import REFERENCE, Runtime
+from models.runtime.memory import tune_memory
 from models.simulation.anatomy import Build
 from models.simulation.studies import Recipe, write_study
 

@@ -18,7 +18,7 @@ from mammography.errors import UnreadableObjectError, UnusableImageError
 from mammography.images.header import Kind
 from models.datasets import cesm, rsna
 from models.datasets.examples import Split
-from models.memory import tune_memory
+from models.runtime.memory import tune_memory
 
 app = typer.Typer(
     help="Simulate exams, and train, evaluate and recalibrate the models.",
@@ -139,8 +139,8 @@ def train(
     from models.birads.recipes import train_birads
     from models.cards import SHIPPED, read_card
     from models.density.recipes import train_density
-    from models.run import Run
     from models.runtime import Runtime
+    from models.training.run import Run
 
     tasks = _tasks(task, data, labels)
     for each in tasks:
@@ -203,8 +203,8 @@ def evaluate(
 ) -> None:
     """Measure a model on patients that it has not seen."""
     from models.evaluation import run as evaluation
-    from models.run import Run
     from models.runtime import Runtime
+    from models.training.run import Run
 
     tune_memory()
     with _explained():
@@ -296,8 +296,8 @@ def export(
     ] = None,
 ) -> None:
     """Write a BI-RADS model as an ONNX folder, once it has given the same scores."""
-    from models.brought import export as exporting
     from models.cards import SHIPPED
+    from models.external import export as exporting
 
     if not importlib.util.find_spec("onnxscript"):
         raise typer.BadParameter("the exporter is not installed; run `pip install onnxscript`")

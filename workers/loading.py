@@ -4,9 +4,9 @@ import cv2
 import torch
 
 from models.birads.model import BiradsModel
-from models.memory import tune_memory
 from models.pipeline import Pipeline, views_at_once
 from models.runtime import REFERENCE, Runtime
+from models.runtime.memory import tune_memory
 from node.config import Config
 from node.jobs.faults import BrokenDeviceError
 from node.site import StartError

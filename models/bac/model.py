@@ -11,11 +11,11 @@ from models.bac.doubt import undoubted
 from models.bac.networks import ARCHITECTURES, VesselNet
 from models.bac.vessels import Vessel, convincing, trace
 from models.cards import SHIPPED, Card, load_network, read_card
-from models.int8.arteries import ExactAtMarks
-from models.int8.network import quantise
 from models.preparation.view import View
 from models.runtime import REFERENCE, Runtime, checked
-from models.windows import slide
+from models.runtime.int8.arteries import ExactAtMarks
+from models.runtime.int8.network import quantise
+from models.runtime.windows import slide
 
 
 class BacSettings(BaseModel):

@@ -13,8 +13,8 @@ from models.cards import load_network, read_card, save_model, write_seen
 from models.datasets import cesm, procedural
 from models.datasets.examples import DatasetError, Example, Split, of_split
 from models.datasets.masks import masked_examples
-from models.run import Run
 from models.training import Schedule
+from models.training.run import Run
 
 PROCEDURAL_BREASTS = 12
 

@@ -19,7 +19,7 @@ from models.datasets.cache import cached
 from models.datasets.examples import DatasetError
 from models.preparation.view import View
 from models.runtime import Runtime
-from models.threads import side_by_side
+from models.runtime.threads import side_by_side
 
 PAIRS = 32  # of a positive and a negative breast, in each step
 LEARNING_RATE = 6e-4

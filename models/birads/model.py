@@ -15,12 +15,12 @@ from mammography.wording import NO_THRESHOLDS
 from models.birads.classifier import Attention, Classifier, Encoding
 from models.birads.networks import ARCHITECTURES
 from models.birads.two_view import TwoViewNet
-from models.brought.python_class import is_class
 from models.cards import CARD, SHIPPED, Card, ModelError, complaints, load_network, read_card
-from models.int8.calcifications import quantise_calcifications
+from models.external.python_class import is_class
 from models.preparation.files import PreparedView
 from models.preparation.view import View
 from models.runtime import Runtime, checked
+from models.runtime.int8.calcifications import quantise_calcifications
 
 
 class BiradsSettings(BaseModel):
@@ -99,7 +99,7 @@ class BiradsModel:
     def load(cls, source: str | Path | None, runtime: Runtime) -> Self:
         """`source` is a model's folder or a Python class. None is the shipped model."""
         if source and is_class(source) and not Path(source).is_dir():
-            from models.brought.loading import load_class
+            from models.external.loading import load_class
 
             card, brought = load_class(str(source), runtime)
             return cls(card, BiradsSettings(), brought)
@@ -110,7 +110,7 @@ class BiradsModel:
         except ValidationError as error:
             raise ModelError(f"{folder / CARD}: {complaints(error, 'settings')}") from error
         if card.brought:
-            from models.brought.loading import load_folder  # Other sites need not import ONNX Runtime.
+            from models.external.loading import load_folder  # Other sites need not import ONNX Runtime.
 
             card, brought = load_folder(folder, card, runtime)
             return cls(card, settings, brought, folder)

@@ -23,8 +23,8 @@ from models.datasets import cbis, cesm, rsna
 from models.datasets.examples import Example, Split, of_split
 from models.datasets.variants import view_of
 from models.preparation.view import View
-from models.run import Run
 from models.training import Schedule
+from models.training.run import Run
 
 RECALLED_SHARE = 0.14  # of the breasts in the BI-RADS paper's screening archive
 PROMISES = Promises(recalled=0.12)  # With the margin that so few women need, about 7% are recalled.

@@ -14,11 +14,11 @@ from models.birads import stored
 from models.birads.model import BiradsModel, BiradsSettings
 from models.birads.scoring import Positives, ScoredExam, score_exams, unseen
 from models.birads.tuning import Promises, fit_calibration, set_thresholds
-from models.brought.onnx_model import OnnxDescription
 from models.cards import RECALIBRATED, SEEN, WEIGHTS, new_version, seen_studies, study_token, write_card
 from models.datasets.archive import Archive, LabelledExam
 from models.datasets.results import StoredResults
 from models.evaluation.birads_screening import Screening
+from models.external.onnx_model import OnnxDescription
 from models.runtime import Runtime
 
 OTHER_RECALL_RATES = (0.02, 0.05, 0.1, 0.15, 0.2)

@@ -28,9 +28,9 @@ from models.datasets import cesm
 from models.datasets.archive import Archive, LabelledBreast, LabelledExam, read_view
 from models.datasets.examples import DatasetError, Split
 from models.preparation.view import View
-from models.run import Run
 from models.simulation.canvas import one_of
 from models.training import Sampler, Schedule, fit
+from models.training.run import Run
 
 
 def train_birads(run: Run) -> None:

@@ -27,8 +27,8 @@ from models.density.network import FEATURES, DensityNet
 from models.preparation.breast import Breast
 from models.preparation.coarse import Coarse
 from models.preparation.view import read_breast
-from models.run import Run
-from models.threads import side_by_side
+from models.runtime.threads import side_by_side
+from models.training.run import Run
 
 LEAST_WOMEN, LEAST_OF_A_CATEGORY = 100, 5
 RIDGE = 500.0

@@ -20,7 +20,7 @@ from models.evaluation import bac_analyses as analyses
 from models.evaluation.bac_scores import SWEEP, StudyScore, score_studies
 from models.evaluation.report import Section
 from models.preparation.view import View
-from models.run import Run
+from models.training.run import Run
 
 FOLDS = 3
 

@@ -15,9 +15,9 @@ from models.evaluation import birads_screening, statistics
 from models.evaluation.birads_analyses import Assessed, analysed, compared
 from models.evaluation.birads_screening import Screening
 from models.evaluation.report import Section
-from models.run import Run
 from models.runtime import Runtime
 from models.task import Task
+from models.training.run import Run
 
 FRACTIONS = (0.5, 0.25)
 

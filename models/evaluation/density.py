@@ -18,7 +18,7 @@ from models.density.task import DensityTask
 from models.evaluation import birads_screening
 from models.evaluation.report import Section
 from models.pipeline import Pipeline
-from models.run import Run
+from models.training.run import Run
 
 
 def evaluate_density(folder: Path, run: Run, split: Split) -> tuple[Card, list[Section]]:

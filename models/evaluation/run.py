@@ -22,8 +22,8 @@ from models.evaluation.density import evaluate_density
 from models.evaluation.report import Section, plain, write_report
 from models.evaluation.screening_open import evaluate_screening
 from models.preparation.view import View, read_breast
-from models.run import Run
 from models.runtime import Runtime
+from models.training.run import Run
 
 
 @dataclass(frozen=True)

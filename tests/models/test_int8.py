@@ -10,10 +10,10 @@ from models.bac.networks import ARCHITECTURES
 from models.birads.detectors import smoothed
 from models.birads.networks import ARCHITECTURES as CLASSIFIERS
 from models.cards import SHIPPED, load_network, read_card, save_model
-from models.int8.arteries import ExactAtMarks
-from models.int8.calcifications import quantise_calcifications
-from models.int8.pictures import crowded_picture
 from models.runtime import REFERENCE, Runtime
+from models.runtime.int8.arteries import ExactAtMarks
+from models.runtime.int8.calcifications import quantise_calcifications
+from models.runtime.int8.pictures import crowded_picture
 
 INT8 = Runtime.choose("cpu")
 UNSEEN = crowded_picture(seed=7, side=384)
@@ -92,5 +92,5 @@ def test_the_peaks_of_calcifications_are_those_of_float32(calcifications, shape)
 
 def test_onnx_runtime_is_told_to_send_no_usage_reports():
     environment = {name: value for name, value in os.environ.items() if name != "ORT_DISABLE_TELEMETRY"}
-    program = "import os, models.int8; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
+    program = "import os, models.runtime.int8; assert os.environ['ORT_DISABLE_TELEMETRY'] == '1'"
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0

@@ -11,7 +11,7 @@ import torch
 from models import runtime
 from models.bac.networks import VesselNet
 from models.runtime import REFERENCE, Runtime, checked, is_gpu_fault, is_machine_fault
-from models.windows import slide
+from models.runtime.windows import slide
 from tests.making import findings_of
 
 OLD_DRIVER = "The NVIDIA driver on your system is too old (found version 12020)."

@@ -8,8 +8,8 @@ from models.bac.recipes import train_on
 from models.cards import SHIPPED, read_card
 from models.datasets.examples import DatasetError, Split
 from models.datasets.procedural import backgrounds
-from models.run import Run
 from models.runtime import Runtime
+from models.training.run import Run
 
 
 @pytest.fixture

@@ -9,7 +9,7 @@ from models.bac.model import BacSettings
 from models.bac.networks import PatchNet
 from models.bac.tuning import LEAST_EVIDENCE, least_evidence
 from models.bac.vessels import convincing, painted, trace
-from models.windows import slide
+from models.runtime.windows import slide
 
 SETTINGS = BacSettings(
     threshold=0, margin=0, least_evidence=20, sure_evidence=60, estimate_mg_cm2=7, estimate_low=0.5, estimate_high=3

@@ -7,8 +7,8 @@ import numpy as np
 from torch import Tensor, nn
 
 from models.birads.detectors import STRIDE, CalcificationNet, smoothed
-from models.int8.network import quantise
 from models.runtime import REFERENCE
+from models.runtime.int8.network import quantise
 
 _REACH = 5  # cells; nothing farther from a cell changes its logits
 _MOST_PEAKS = 4  # of each channel

@@ -19,10 +19,10 @@ from mammography.images.header import Kind
 from mammography.reports.build import build_outputs
 from mammography.reports.context import Context
 from models.birads.model import BiradsModel
-from models.brought.classifier import ClassifierOutputError, log_probabilities
-from models.brought.onnx_model import providers
-from models.brought.trial import simulated_breast
 from models.cards import ModelError
+from models.external.classifier import ClassifierOutputError, log_probabilities
+from models.external.onnx_model import providers
+from models.external.trial import simulated_breast
 from models.pipeline import Pipeline
 from models.runtime import Runtime
 from models.simulation.dicom import Exam
@@ -67,7 +67,7 @@ def python_class(folder, answer="0.25", **attributes):
 @pytest.fixture(scope="module", autouse=True)
 def _one_trial_breast():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr("models.brought.loading.simulated_breast", cache(simulated_breast))
+        patch.setattr("models.external.loading.simulated_breast", cache(simulated_breast))
         yield
 
 

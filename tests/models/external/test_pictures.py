@@ -7,7 +7,7 @@ from mammography.folders import open_study
 from mammography.images.selection import candidates
 from mammography.reports.context import item
 from mammography.stopwatch import Stopwatch
-from models.brought.pictures import Input, Picture
+from models.external.pictures import Input, Picture
 from models.preparation.files import prepare
 from tests.making import ABSENT, changed, saved
 

@@ -15,9 +15,9 @@ from torch.overrides import TorchFunctionMode
 from models.birads.classifier import Classifier
 from models.birads.model import NetworkClassifier
 from models.birads.networks import ARCHITECTURES
-from models.brought.loading import load_folder
-from models.brought.trial import simulated_breast
 from models.cards import CARD, RECALIBRATED, SEEN, ModelError, load_network, read_card, write_card
+from models.external.loading import load_folder
+from models.external.trial import simulated_breast
 from models.preparation.files import PreparedView
 from models.runtime import Runtime
 

@@ -7,15 +7,15 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
-from models.brought.classifier import BroughtClassifier
-from models.brought.onnx_model import OnnxClassifier, OnnxDescription
-from models.brought.python_class import ClassClassifier, absolute_reference
-from models.brought.trial import simulated_breast
 from models.cards import CARD, Card, ModelError, complaints
+from models.external.classifier import ExternalClassifier
+from models.external.onnx_model import OnnxClassifier, OnnxDescription
+from models.external.python_class import ClassClassifier, absolute_reference
+from models.external.trial import simulated_breast
 from models.runtime import Runtime
 
 
-def load_class(reference: str, runtime: Runtime) -> tuple[Card, BroughtClassifier]:
+def load_class(reference: str, runtime: Runtime) -> tuple[Card, ExternalClassifier]:
     """A class that is named without a card has no thresholds."""
     reference = absolute_reference(reference, Path.cwd())
     with _as_model_error(reference):
@@ -26,8 +26,8 @@ def load_class(reference: str, runtime: Runtime) -> tuple[Card, BroughtClassifie
         return Card(task="birads", architecture="python", python=reference, sha256=sha256, **stated), classifier
 
 
-def load_folder(folder: Path, card: Card, runtime: Runtime) -> tuple[Card, BroughtClassifier]:
-    classifier: BroughtClassifier
+def load_folder(folder: Path, card: Card, runtime: Runtime) -> tuple[Card, ExternalClassifier]:
+    classifier: ExternalClassifier
     if card.python:
         found, classifier = load_class(absolute_reference(card.python, folder), runtime)
         changes = {"sha256": found.sha256, "python": found.python}
@@ -45,7 +45,7 @@ def load_folder(folder: Path, card: Card, runtime: Runtime) -> tuple[Card, Broug
     return card.model_copy(update=changes), classifier
 
 
-def _run_once(classifier: BroughtClassifier) -> None:
+def _run_once(classifier: ExternalClassifier) -> None:
     classifier.logits({name: classifier.encode(view) for name, view in simulated_breast().items()})
 
 

@@ -10,7 +10,7 @@ from scipy import ndimage
 
 from mammography.arrays import Array, Image
 from mammography.images.header import Kind
-from models.brought.windowing import windowed
+from models.external.windowing import windowed
 from models.imaging import resample
 from models.preparation.breast import PIXEL_MM, Breast
 from models.preparation.files import PreparedView

@@ -15,8 +15,8 @@ from scipy.special import logsumexp
 from mammography.arrays import Array
 from mammography.images.views import STANDARD_VIEWS
 from models.birads.networks import ARCHITECTURES
-from models.brought.classifier import BroughtClassifier, Prediction, Values, log_probabilities
-from models.brought.pictures import Frame, Input
+from models.external.classifier import ExternalClassifier, Prediction, Values, log_probabilities
+from models.external.pictures import Frame, Input
 from models.preparation.files import PreparedView
 from models.runtime import Runtime
 
@@ -76,7 +76,7 @@ class OnnxDescription(_Section):
         return [graph, *(graph.parent / name.decode() for name in sorted(names))]
 
 
-class OnnxClassifier(BroughtClassifier):
+class OnnxClassifier(ExternalClassifier):
     def __init__(self, folder: Path, description: OnnxDescription, runtime: Runtime) -> None:
         self.description = description
         self.needs_both_views = description.views == "two" and description.lone_view == "no_result"

@@ -13,8 +13,8 @@ import numpy as np
 from pydantic import BaseModel, ConfigDict
 
 from mammography.arrays import Array
-from models.brought.classifier import BroughtClassifier, Prediction, finite, log_probabilities
-from models.brought.pictures import Frame, Picture
+from models.external.classifier import ExternalClassifier, Prediction, finite, log_probabilities
+from models.external.pictures import Frame, Picture
 from models.preparation.files import PreparedView
 from models.runtime import Runtime
 
@@ -55,7 +55,7 @@ def _import(reference: str) -> Any:
     if not place.endswith(".py"):
         return getattr(importlib.import_module(place), name)
     # The prefix keeps a file that is named after the package it wraps from hiding that package.
-    spec = importlib.util.spec_from_file_location(f"_brought_{Path(place).stem}", place)
+    spec = importlib.util.spec_from_file_location(f"_external_{Path(place).stem}", place)
     assert spec
     assert spec.loader
     sys.modules[spec.name] = module = importlib.util.module_from_spec(spec)
@@ -63,7 +63,7 @@ def _import(reference: str) -> Any:
     return getattr(module, name)
 
 
-class ClassClassifier(BroughtClassifier):
+class ClassClassifier(ExternalClassifier):
     def __init__(self, reference: str, runtime: Runtime) -> None:
         kind = _import(reference)
         self._instance = kind(device=str(runtime.device))

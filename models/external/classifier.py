@@ -11,7 +11,7 @@ from scipy.special import log_expit, logsumexp
 from mammography.arrays import Array
 from mammography.images.views import STANDARD_VIEWS
 from models.birads.classifier import Attention, Encoding
-from models.brought.pictures import CELL_MM, Frame
+from models.external.pictures import CELL_MM, Frame
 from models.preparation.files import PreparedView
 from models.preparation.view import View
 
@@ -40,7 +40,7 @@ class Prediction:
     maps: Mapping[str, object]  # Under the names of their views.
 
 
-class BroughtClassifier(ABC):
+class ExternalClassifier(ABC):
     needs_both_views: bool
 
     @abstractmethod

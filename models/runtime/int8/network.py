@@ -7,9 +7,9 @@ import onnxruntime
 import torch
 from torch import Tensor, nn
 
-from models.int8.graph import INPUT, translate
-from models.int8.pictures import crowded_picture
 from models.runtime import REFERENCE
+from models.runtime.int8.graph import INPUT, translate
+from models.runtime.int8.pictures import crowded_picture
 
 # The root mean square of the error in logits, where a finding is in question.
 LARGEST_ERROR = 0.3
