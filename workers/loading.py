@@ -27,7 +27,7 @@ def load_with_self_test(config: Config) -> tuple[Pipeline, SelfTest]:
         torch.set_num_threads(max(1, torch.get_num_threads() // views_at_once(runtime)))
         pipeline = _load(config, runtime, BiradsModel.load(config.models.birads, runtime))
         self_test = SelfTest(pipeline, _reference(config, pipeline))
-    except ValueError as error:
+    except (ValueError, FloatingPointError) as error:
         raise StartError(f"The models cannot be loaded: {error}") from error
     try:
         self_test()

@@ -105,3 +105,12 @@ def test_a_wrong_answer_at_start_stops_the_worker(load, served, sites_model, mon
     monkeypatch.setattr(BacModel, "load", with_other_weights)
     with pytest.raises(StartError, match=r"warm-up on CPU.*the BAC model's answer is wrong"):
         load(models={"bac": sites_model}, workers={"device": "cpu"})
+
+
+def test_weights_that_are_not_finite_stop_the_worker(load, sites_model):
+    card = read_card(sites_model, "bac")
+    network = load_network(sites_model, card, ARCHITECTURES)
+    network.head.bias.data[0] = torch.nan
+    save_model(sites_model, network, card)
+    with pytest.raises(StartError, match="not finite"):
+        load(models={"bac": sites_model})
