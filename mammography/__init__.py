@@ -1,5 +1,5 @@
 """What a mammogram and a finding are. No torch, network or database."""
 
-__version__ = "0.3.0"
+__version__ = "0.4.0"
 
 PRODUCT = "mammonode"
