@@ -38,9 +38,10 @@ def read_attributes(path: Path, pixel_bytes: int = 0) -> Dataset:
             return _parse(file, MAX_HEADER_BYTES + 3 * pixel_bytes, _PIXEL_DATA if pixel_bytes else _LAST_TAG)
         except (UnreadableObjectError, MemoryError):
             raise
-        except RecursionError as error:
-            raise UnreadableObjectError("the header's sequences are nested too deeply") from error
         except Exception as error:  # pydicom raises whatever the bytes provoke, an OSError with no number too
+            # Depending on where the stack runs out, pydicom may raise another error in the place of this one.
+            if RecursionError in (type(error), type(error.__context__)):
+                raise UnreadableObjectError("the header's sequences are nested too deeply") from error
             if isinstance(error, OSError) and error.errno not in (None, errno.EINVAL):
                 raise
             raise UnreadableObjectError("not a DICOM file, or its header is damaged or cut off") from error

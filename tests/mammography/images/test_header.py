@@ -201,7 +201,12 @@ def test_a_uid_that_is_not_safe_as_a_name_is_refused(value):
     ids=["deep", "wide"],
 )
 def test_endless_sequences_are_refused(tmp_path, tail, reason):
+    def read_from_depth(calls):
+        return read_from_depth(calls - 1) if calls else read_header(path)
+
     path = saved(image(PixelData=ABSENT), tmp_path / "a.dcm")
     path.write_bytes(path.read_bytes() + tail)
-    with pytest.raises(UnreadableObjectError, match=reason):
-        read_header(path)
+    # The caller's depth decides in which of pydicom's functions the stack runs out.
+    for calls in range(6 if reason == "nested" else 1):
+        with pytest.raises(UnreadableObjectError, match=reason):
+            read_from_depth(calls)
