@@ -53,7 +53,7 @@ def test_explain_a_study_with_no_usable_view_and_the_other_commands(node, study,
     explained = node.run("explain", "SPOT1").stdout
     assert all(text in explained for text in ("a spot compression view", "not a negative result", "[red]A?"))
     assert [each["state"] for each in json.loads(node.run("studies", "SPOT", "--json").stdout)] == ["failed"]
-    assert "3 objects of revision 1 are queued" in node.run("resend", "--since", "2020-01-01").stdout
+    assert "3 objects of revision 1 queued for PACS" in node.run("resend", "--since", "2020-01-01").stdout
     assert node.run("resend", "NOBODY").returncode == 1
     assert ",failed," in node.run("export").stdout
     assert json.loads(node.run("report", "--json").stdout)[0]["failures"] == 1

@@ -260,6 +260,7 @@ def test_other_sites_can_neither_read_nor_act(console):
 
 def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
     until(lambda: console.http.get("/readyz").status_code == 200, "readiness")
+    until(lambda: "mammonode_quality_timestamp" in console.http.get("/metrics").text, "the quality figures")
     text = console.http.get("/metrics").text
     families = {family.name: family for family in text_string_to_metric_families(text)}
     assert {sample.labels["stage"] for sample in families["mammonode_stage_seconds"].samples} >= {
@@ -272,9 +273,9 @@ def test_health_and_metrics_are_open_and_hold_no_patient_data(console, node):
     assert not any(secret in text + node.log for secret in ("王", "alert(1)", "ACC-1", console.token))
 
     rules = (Path(__file__).parents[2] / "deploy/alerts.yaml").read_text()
-    assert set(re.findall(r"mammonode_\w+", rules)) <= {
-        sample.name for family in families.values() for sample in family.samples
-    }
+    # A metric of alerts has no sample while there is no alert.
+    served = {*families, *(sample.name for family in families.values() for sample in family.samples)}
+    assert set(re.findall(r"mammonode_\w+", rules)) <= served
 
 
 def test_over_tls_and_with_no_worker_it_is_alive_but_not_ready(tmp_path):
@@ -285,6 +286,7 @@ def test_over_tls_and_with_no_worker_it_is_alive_but_not_ready(tmp_path):
         until(lambda: listening(web["port"]), "the console")
         trust = ssl.create_default_context(cafile=tmp_path / "ca.pem")
         with httpx.Client(base_url=f"https://{LOOPBACK}:{web['port']}", verify=trust, trust_env=False) as http:
-            assert (http.get("/healthz").status_code, http.get("/readyz").status_code) == (200, 503)
+            assert http.get("/healthz").status_code == 200
+            assert http.get("/readyz").status_code == 503
             assert "Secure" in http.get("/login?token=the-sites-own").headers["set-cookie"]
     assert "the-sites-own" not in node.log
