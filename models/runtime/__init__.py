@@ -39,7 +39,8 @@ class Runtime:
             has_bfloat16 = torch.cuda.get_device_capability(chosen) >= (8, 0)
             return cls(chosen, torch.bfloat16 if has_bfloat16 else torch.float16)
         # Without the instructions for it, bfloat16 is slower than float32.
-        has_bfloat16 = "avx512_bf16" in Path("/proc/cpuinfo").read_text()
+        uses_avx512 = torch.backends.cpu.get_cpu_capability() == "AVX512"
+        has_bfloat16 = uses_avx512 and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
         return cls(chosen, torch.bfloat16 if has_bfloat16 else torch.float32, int8=True)
 
     def __str__(self) -> str:
