@@ -86,7 +86,7 @@ class ResultRow(BaseModel):
 
     @property
     def birads(self) -> dict[Side, Birads]:
-        """The suggestion for each breast that was scored."""
+        """Return the suggestion for each breast that was scored."""
         found = {}
         for side in SIDES:
             p0, p2, category, reason = (

@@ -23,5 +23,5 @@ def device_name(header: Header) -> str:
 
 
 def threshold_for_rate(scores: Sequence[float], rate: float) -> float:
-    """The lowest of the scores that at most this share of them exceed."""
+    """Return the lowest of the scores that at most this share of them exceed."""
     return sorted(scores, reverse=True)[min(math.floor(round(rate * len(scores), 9)), len(scores) - 1)]

@@ -30,7 +30,7 @@ class User:
 
     @property
     def actor(self) -> str:
-        """How the audit trail names her."""
+        """Return her name in the audit trail."""
         return f"{self.name}@{self.address}"
 
     @property

@@ -103,7 +103,7 @@ def _assessment(breast: BreastFinding, scope: Scope, report: BiradsReport) -> It
 
 
 def _bac_sentence(findings: Findings) -> str:
-    """One sentence that is ready to paste into a report."""
+    """Return one sentence that is ready to paste into a report."""
     if findings.bac is None:
         said = "could not be assessed, which is not a negative result"
     elif findings.bac == "not_detected":

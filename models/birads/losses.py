@@ -19,7 +19,7 @@ def _detection_loss(logits: Tensor, finding: Tensor, normal: Tensor) -> Tensor:
 
 
 def category_entropy(logits: Tensor, categories: Tensor) -> Tensor:
-    """The cross-entropy of each breast's three probabilities, from its two logits."""
+    """Return the cross-entropy of each breast's three probabilities, from its two logits."""
     recall, benign = logits.float().unbind(dim=-1)
     not_recalled = functional.softplus(recall) + functional.softplus(torch.where(categories == 2, -benign, benign))
     return torch.where(categories == 0, functional.softplus(-recall), not_recalled)

@@ -77,7 +77,7 @@ class Head(nn.Module):
         return (pairs.flatten(-2) / _SOFTNESS).logsumexp(dim=-1) * _SOFTNESS - LONE_VIEW_DISCOUNT * alone
 
     def calcifications(self, cc: Tensor, mlo: Tensor) -> Tensor:
-        """From each view's two peaks. The stronger view counts for 60%."""
+        """Combine the two views' peaks. The stronger view counts for 60%."""
         peaks = torch.lerp(torch.minimum(cc, mlo), torch.maximum(cc, mlo), 0.6)
         return self.calcification_gains * peaks + self.calcification_offsets
 

@@ -37,7 +37,7 @@ class Promises:
 
     @property
     def positives_needed(self) -> int | None:
-        """To clear anybody. None if nobody is to be cleared."""
+        """Return how many positives it takes to clear anybody, or None if nobody is to be cleared."""
         return self._least(self.cleared) if self.cleared else None
 
     def check_sample(self, *, normals: int, positives: int) -> None:

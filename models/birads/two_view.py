@@ -29,4 +29,4 @@ class TwoViewNet(nn.Module, ABC):
 
     @abstractmethod
     def fuse(self, cc: Tensor | None, mlo: Tensor | None) -> Tensor | None:
-        """None if a view that the network needs is missing."""
+        """Return the breast's two logits, or None if a view that the network needs is missing."""

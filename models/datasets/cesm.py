@@ -44,7 +44,7 @@ class Cesm:
         self.splits |= {row["patient"]: Split.TEST for row in self.full if row["name"] in CLEAR_BAC + CLUSTERS}
 
     def native(self) -> list[Example]:
-        """Every full-size image, labelled with its finding."""
+        """Return every full-size image, labelled with its finding."""
         return [self._example(row, row["finding"], partial(self._native, row)) for row in self.full]
 
     def bac_free(self) -> list[Example]:
@@ -53,7 +53,7 @@ class Cesm:
         return [example for example in self.native() if example.patient not in doubtful]
 
     def outlined(self) -> list[Example]:
-        """The small images of visibly suspicious breasts, with masks of their findings."""
+        """Return the small images of visibly suspicious breasts, with masks of their findings."""
         return [self._example(row, "malignant", partial(self._outlined, row)) for row in self._visible().values()]
 
     def outlined_native(self) -> list[Example]:

@@ -131,7 +131,7 @@ def _from_seg(path: Path, image: Header) -> Mask:
 
 
 def masked_examples(folder: Path, cache: Path) -> tuple[list[Example], list[str]]:
-    """The examples, split by patient and prepared, and a line on each image that cannot be used."""
+    """Return the examples, split by patient and prepared, and a line on each image that cannot be used."""
     studies = list(masked_studies(folder))
     splits = split_patients(patient_of(study.header) for study in studies)
     examples, skipped = [], []

@@ -72,7 +72,7 @@ def read_screening(data: Path) -> list[ScreeningImage]:
 
 
 def _test_patients(rows: list[dict[str, str]]) -> set[str]:
-    """Every fifth woman of each outcome and machine."""
+    """Pick every fifth woman of each outcome and machine."""
     women = defaultdict(list)
     for row in rows:
         women[row["patient"]].append(row)

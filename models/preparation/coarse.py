@@ -27,7 +27,7 @@ class Coarse:
 
     @classmethod
     def of(cls, image: Array, tissue: Mask) -> Self:
-        """From the models' grid. The blur removes the finest detail, which the outlined training images lack."""
+        """Shrink an image on the models' grid, and blur away the finest detail, which the outlined images lack."""
         small = blur(rescale(np.asarray(image, np.float32), PIXEL_MM / COARSE_MM), 0.7)
         inside = resample_mask(tissue, small.shape)
         return cls(small, inside, _balanced(small, inside))

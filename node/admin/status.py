@@ -103,7 +103,7 @@ def ready(running: list[WorkerStatus]) -> bool:
 def recent_events(
     connection: Connection, actions: tuple[str, ...] = _TROUBLE, hours: float = 7 * 24, limit: int | None = 20
 ) -> list[StudyEvent]:
-    """The newest first. With no actions, every kind of event."""
+    """Return the newest events first. With no actions named, every kind is returned."""
     found = events.recent(connection, actions, hours, limit)
     return [StudyEvent(**dict(Event.of(each)), study_instance_uid=each.study_uid) for each in found]
 

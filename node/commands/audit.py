@@ -31,7 +31,7 @@ def audit(
     entry: Annotated[int | None, typer.Option(min=1, max=2**62, help="One entry, with all its patients.")] = None,
     json: Json = False,
 ) -> None:
-    """Who stored, queried, retrieved, viewed and changed what, and for which patient."""
+    """Show who stored, queried, retrieved, viewed and changed what, and for which patient."""
     if hours is not None and since:
         raise typer.BadParameter("give --hours or --since, not both")
     try:

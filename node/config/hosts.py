@@ -9,7 +9,7 @@ Network = ipaddress.IPv4Network | ipaddress.IPv6Network
 
 
 def network_of(host: str) -> Network | None:
-    """The addresses that a host stands for, or None if it is a name."""
+    """Return the addresses that a host stands for, or None if it is a name."""
     try:
         return ipaddress.ip_network(host, strict=False)
     except ValueError:
@@ -37,7 +37,7 @@ def check_own_host(host: str) -> str:
 
 
 def covers(first: str, second: str) -> bool:
-    """Whether every caller that fits the second host fits the first, as far as that shows without a look-up."""
+    """Say whether every caller that fits the second host fits the first, as far as that shows without a look-up."""
     wide, narrow = (network_of("127.0.0.1" if host.lower() == "localhost" else host) for host in (first, second))
     if wide and narrow:
         return narrow[0] in wide and narrow[-1] in wide

@@ -141,7 +141,7 @@ class Config(Section):
         return {peer.ae_title: peer for peer in self.peers if peer.send}
 
     def source(self, title: str | None) -> Peer | None:
-        """The peer with this title, if the node can call it and it may store here, as C-MOVE needs."""
+        """Return the peer with this title, if the node can call it and it may store here, as C-MOVE needs."""
         named = (each for each in self.peers if each.ae_title == title)
         return next((each for each in named if each.callable and "store" in each.allow), None)
 

@@ -51,7 +51,7 @@ class StowRs(WebDestination):
 
 
 def _report(response: httpx.Response) -> Dataset | None:
-    """The Store Instances Response, or None if the body is anything else."""
+    """Return the Store Instances Response, or None if the body is anything else."""
     try:
         if "xml" in response.headers.get("Content-Type", ""):  # some archives ignore Accept
             root = ElementTree.fromstring(response.content)

@@ -152,8 +152,10 @@ class Analyst:
 
     def _fresh_headers(self, job: Job) -> dict[int, Header]:
         """Parse the files again, so that a study gains from a newer release. Returns the headers that differ."""
+        if not self._analyser:  # A failure is reported without touching the files.
+            return {}
         fresh = {}
-        for each in job.objects if self._analyser else ():  # a failure is reported without touching the files
+        for each in job.objects:
             if each.path and self._site.store.has(each.path):
                 try:
                     header = read_header(self._site.store.path(each.path))

@@ -61,7 +61,7 @@ def leave(connection: Connection, name: str) -> None:
 
 
 def due_since(connection: Connection, queue: Queue) -> list[float]:
-    """When a few of the jobs that could be claimed now became due."""
+    """Return when a few of the jobs that could be claimed now became due."""
     queries = [select(studies.c.not_before).where(analyses.claimable(exhausted=queue == Queue.DELIVER))]
     if queue == Queue.DELIVER:
         queries.append(select(schema.deliveries.c.not_before).where(deliveries.claimable()))

@@ -40,7 +40,7 @@ class Spool:
 
     @property
     def digest(self) -> str:
-        """The SHA-256 of the data set, without the file meta, which the sender did not send."""
+        """Return the SHA-256 of the data set, without the file meta, which the sender did not send."""
         return self._hash.hexdigest()
 
     def write(self, data: bytes | memoryview) -> None:

@@ -25,7 +25,7 @@ class Done(BaseModel):
 def poll_studies(
     site: TheSite, user: Viewer, wanted: Annotated[feed.FilterOrCursor, Query()]
 ) -> feed.Changes | worklist.Page:
-    """The newest studies that fit, or with `cursor`, those that have changed since."""
+    """List the newest studies that fit, or with `cursor`, those that have changed since."""
     if wanted.cursor is None:
         return list_studies(site, user, wanted)
     changes = feed.changes(site, wanted.cursor, wanted.limit)
@@ -61,7 +61,7 @@ def pictures_of(site: Site, uid: str, revision: int | None) -> tuple[Study, str 
 
 @router.get("/studies/{uid}/pictures/{name}", response_class=Response)
 def get_picture(site: TheSite, user: Viewer, uid: str, name: str, revision: int | None = None) -> Response:
-    """A hung view, such as L-CC.jpg, or its saliency, L-CC.png."""
+    """Return a hung view, such as L-CC.jpg, or its saliency, L-CC.png."""
     row, archive = pictures_of(site, uid, revision)
     audit.viewed(site, user.actor, row.uid)
     try:

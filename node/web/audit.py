@@ -44,14 +44,14 @@ class Trail(BaseModel):
 
 @router.get("/api/audit")
 def search_audit(site: TheSite, user: Administrator, wanted: Annotated[Wanted, Query()]) -> Trail:
-    """The newest entries first. Each lists the patient who was asked for, or else its patients if they are few."""
+    """List the newest entries first, each with the patient who was asked for, or else its patients if they are few."""
     found = audit.search(site, user.actor, wanted, limit=wanted.limit + 1)
     return Trail(entries=found[: wanted.limit], more=len(found) > wanted.limit)
 
 
 @router.get("/api/audit/{number}")
 def get_audit_entry(site: TheSite, user: Administrator, number: Number, offset: Offset = 0) -> audit.Entry:
-    """One entry, with up to 100 of its patients from `offset` on."""
+    """Return one entry, with up to 100 of its patients from `offset` on."""
     return audit.entry(site, user.actor, number, limit=_PAGE, offset=offset)
 
 

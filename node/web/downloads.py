@@ -47,7 +47,7 @@ def _attachment(name: str) -> dict[str, str]:
 
 @router.get("/studies/{uid}/objects/{sop_instance_uid}", response_class=FileResponse)
 def download(site: TheSite, user: Reader, uid: str, sop_instance_uid: str) -> FileResponse:
-    """An output or a received object: a DICOM file, an HL7 message or a FHIR bundle."""
+    """Download an output or a received object: a DICOM file, an HL7 message or a FHIR bundle."""
     with site.ledger.write() as connection:
         study = found(studies.by_uid(connection, uid))
         stored = studies.latest_version(connection, study, sop_instance_uid.replace("\0", ""))
@@ -62,7 +62,7 @@ def download(site: TheSite, user: Reader, uid: str, sop_instance_uid: str) -> Fi
 
 @router.get("/studies/{uid}/findings", response_model=Findings)
 def download_findings(site: TheSite, user: Reader, uid: str, revision: int | None = None) -> Response:
-    """A revision's findings, as `analyse` writes them to result.json. By default they are the latest."""
+    """Download a revision's findings, as `analyse` writes them to result.json. By default they are the latest."""
     with site.ledger.write() as connection:
         study = found(studies.by_uid(connection, uid))
         number = revision or study.revision
@@ -76,7 +76,7 @@ def download_findings(site: TheSite, user: Reader, uid: str, revision: int | Non
 
 @router.get("/studies.csv", response_class=StreamingResponse)
 def download_list(site: TheSite, user: Reader, wanted: Annotated[worklist.Filter, Query()]) -> StreamingResponse:
-    """Every study that fits, with names, whatever `limit` and `offset` say."""
+    """Download every study that fits, with names, whatever `limit` and `offset` say."""
     with site.ledger.read() as connection:
         uids = listing.all_fitting(connection, wanted)
     with site.ledger.write() as connection:

@@ -70,7 +70,8 @@ def test_reprocess_sends_only_when_asked_and_withdraw_stops_delivery(site):
         commit(site, claim(site))
         assert len(delivery_states(site)) == deliveries_made
     assert "PACS already holds 2 objects" in actions.withdraw(site, "1.0", "admin")
-    assert (delivery_states(site)[2:], only_study(site).revision) == (["cancelled"] * 2, 3)
+    assert delivery_states(site)[2:] == ["cancelled"] * 2
+    assert only_study(site).revision == 3
     with pytest.raises(AdminError, match="withdrawn"):
         actions.resend(site, "1.0", "admin")
     assert [each.action for each in rows(site, schema.events, schema.events.c.actor == "admin")] == [
@@ -134,5 +135,10 @@ def test_a_month_by_device(site, clock):
     with site.ledger.read() as connection:
         first, second = cohort.month_report(connection, date.today())
         assert cohort.month_report(connection, date(2001, 12, 1)) == []
-    assert (first.device, first.studies, first.failures, first.bac_rate, first.recall_rate) == ("ROOM1", 3, 1, 0.5, 0.5)
-    assert (first.median_turnaround_seconds, second.median_turnaround_seconds) == (pytest.approx(30, abs=10), None)
+    assert first.device == "ROOM1"
+    assert first.studies == 3
+    assert first.failures == 1
+    assert first.bac_rate == 0.5
+    assert first.recall_rate == 0.5
+    assert first.median_turnaround_seconds == pytest.approx(30, abs=10)
+    assert second.median_turnaround_seconds is None

@@ -27,7 +27,10 @@ def test_files_as_windows_saves_them(tmp_path, encoding):
 
 def test_values_that_yaml_would_misread(tmp_path):
     config = load(tmp_path, "ae_title: NO\nport: 0104\npeers: [{ae_title: 1234, host: '::1'}]\nbirads: {report: none}")
-    assert (config.ae_title, config.port, config.peers[0].ae_title, config.birads.report) == ("NO", 104, "1234", "none")
+    assert config.ae_title == "NO"
+    assert config.port == 104
+    assert config.peers[0].ae_title == "1234"
+    assert config.birads.report == "none"
 
 
 def test_emptied_peers_let_nobody_in(tmp_path):
@@ -54,7 +57,8 @@ def test_a_peer_overrides_only_what_it_names(tmp_path):
         "study: {quiet_seconds: 7, expect_raw: true}\npeers: [{ae_title: A, host: a, study: {quiet_seconds: 0}}]",
     )
     policy = config.policy_for(config.peers[0])
-    assert (policy.quiet_seconds, policy.expect_raw) == (0, True)
+    assert policy.quiet_seconds == 0
+    assert policy.expect_raw is True
 
 
 @pytest.mark.parametrize(

@@ -140,7 +140,8 @@ def test_a_new_revision_cancels_what_is_undelivered(site):
 
 def test_an_old_study_is_analysed_but_sent_only_on_request(site):
     analysed(site, header(StudyDate="20200101"))
-    assert (only_study(site).state, delivery_states(site)) == ("analysed", [])
+    assert only_study(site).state == "analysed"
+    assert delivery_states(site) == []
     with site.ledger.write() as connection:
         deliveries.queue(connection, only_study(site), site.config.destinations)
     analysed(site, header("R", StudyDate="20200101"))
@@ -156,7 +157,8 @@ def test_an_outage_is_retried_for_ever_but_a_refusal_is_not(site, clock):
     for _ in range(deliveries.MAX_REFUSALS):
         settle(site, claim_batch(site), Outcome(Answer.REFUSED, "refused"))
         clock(max(deliveries.REFUSAL_WAITS))
-    assert (claim_batch(site), delivery_states(site)) == (None, ["failed"] * 2)
+    assert claim_batch(site) is None
+    assert delivery_states(site) == ["failed"] * 2
 
 
 def test_a_worker_with_other_models_is_noticed(site, caplog):

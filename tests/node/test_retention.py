@@ -39,7 +39,8 @@ def test_volumes_go_first_and_findings_stay(exam, clock):
         retention.apply(exam)
         assert len(kept(exam)) == expected
         assert ("volume" in kept(exam)) == (expected == 4)
-    assert (kept(exam), len(rows(exam, schema.revisions))) == ({"measurement_sr"}, 1)
+    assert kept(exam) == {"measurement_sr"}
+    assert len(rows(exam, schema.revisions)) == 1
     with pytest.raises(AdminError, match="Retention"):
         actions.reprocess(exam, only_study(exam).uid, "admin")
     assert receive(exam), "the same image is taken again once its file has gone"

@@ -78,7 +78,9 @@ def test_replaced_outputs_and_withdrawn_studies_are_not_offered(archive):
         actions.withdraw(archive, uid, "admin")
     analysed(archive, header(StudyInstanceUID="1.0", SOPInstanceUID="3.9"))
     after = set(find(archive, "IMAGE", "SOPInstanceUID", Modality="SR"))
-    assert (len(after), after & before, find(archive, "STUDY", "StudyInstanceUID")) == (2, set(), ["1.0"])
+    assert len(after) == 2
+    assert after & before == set()
+    assert find(archive, "STUDY", "StudyInstanceUID") == ["1.0"]
 
 
 @pytest.mark.parametrize("query", [{}, {"PatientID": ["*"]}, {"PatientID": []}])

@@ -37,8 +37,11 @@ def test_a_folder_of_studies(paired_study, study, tmp_path):
     for _ in range(2):  # the second run meets the first one's outputs
         assert analyse(tmp_path / "in", out=out).exit_code == 0
     result = json.loads((out / good / "result.json").read_text())
-    assert (result["study_instance_uid"], result["bac"], result["mass_method"]) == (good, "present", "densitometry")
-    assert (len(result["images"]), sum(image["used"] for image in result["images"])) == (8, 4)
+    assert result["study_instance_uid"] == good
+    assert result["bac"] == "present"
+    assert result["mass_method"] == "densitometry"
+    assert len(result["images"]) == 8
+    assert sum(image["used"] for image in result["images"]) == 4
     assert len(list((out / good).glob("*.dcm"))) == 8
     assert [path.name for path in (out / ct).iterdir()] == ["result.json"]
 

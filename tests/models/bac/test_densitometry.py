@@ -129,7 +129,8 @@ def test_a_pair_and_a_lone_raw_image_give_the_simulated_mass(pipeline, paired_st
     truth = json.loads(paired_study[0].with_name("truth.json").read_text())["calcium_mass_mg"]
     for paths in (paired_study, [path for path in paired_study if "raw" in path.name]):
         findings = findings_of(pipeline, paths)
-        assert (findings.mass_method, findings.calcium_mass_range_mg) == ("densitometry", None)
+        assert findings.mass_method == "densitometry"
+        assert findings.calcium_mass_range_mg is None
         assert findings.calcium_mass_mg == pytest.approx(truth, rel=0.2)
 
 
@@ -168,7 +169,8 @@ def test_a_log_image_is_weighed_once_its_device_is_calibrated(pipeline, pair, tm
 def test_what_cannot_be_weighed_is_an_estimate_with_its_reason(pipeline, pair, tmp_path, attributes, note):
     raw = edited(pair[1], tmp_path / "a.dcm", **attributes) if attributes else blank(pair[1], tmp_path / "a.dcm")
     (image,) = findings_of(pipeline, [pair[0], raw]).used
-    assert (image.mass_method, note in image.mass_note) == ("estimated", True)
+    assert image.mass_method == "estimated"
+    assert note in image.mass_note
     assert image.calcium_mass_range_mg[0] < image.calcium_mass_mg < image.calcium_mass_range_mg[1]
 
 

@@ -33,7 +33,8 @@ def test_a_wide_mark_is_trimmed_to_an_arterys_width():
     vessels = traced(((100, 300), (500, 300), 50))
     mask = painted(vessels, (600, 600))
     assert painted(vessels, (600, 600), trimmed=False)[:, 300].sum() == 51, "its walls are still weighed"
-    assert (mask[:, 300].sum(), mask[300].sum()) == (21, pytest.approx(445, abs=8))
+    assert mask[:, 300].sum() == 21
+    assert mask[300].sum() == pytest.approx(445, abs=8)
 
 
 def test_a_spur_adds_no_length_and_a_branch_does():
@@ -41,7 +42,8 @@ def test_a_spur_adds_no_length_and_a_branch_does():
     plain, spurred, branched = (
         traced(trunk, *more)[0].length_mm for more in ([], [((300, 300), (300, 308), 6)], [((300, 300), (300, 450), 8)])
     )
-    assert (spurred, branched) == (pytest.approx(plain, abs=0.3), pytest.approx(plain + 14.5, abs=1))
+    assert spurred == pytest.approx(plain, abs=0.3)
+    assert branched == pytest.approx(plain + 14.5, abs=1)
 
 
 def test_the_skin_line_is_no_artery_but_one_that_reaches_the_skin_is():

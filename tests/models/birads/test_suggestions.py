@@ -49,13 +49,17 @@ def clearing(pipeline):
 
 def test_both_breasts_cleared_is_no_recall_and_bac_makes_it_two(clearing, study):
     findings = findings_of(clearing, study)
-    assert (categories(findings), findings.recall) == ({"L": 2, "R": 2}, False)
+    assert categories(findings) == {"L": 2, "R": 2}
+    assert findings.recall is False
 
 
 def test_one_view_or_one_breast_never_clears_the_woman(clearing, study):
     three, one_breast = findings_of(clearing, study[:3]), findings_of(clearing, study[:2])
-    assert (categories(three), three.recall) == ({"L": 2, "R": None}, None)
-    assert (categories(one_breast), one_breast.recall, one_breast.unmeasured_breasts) == ({"L": 2}, None, ["R"])
+    assert categories(three) == {"L": 2, "R": None}
+    assert three.recall is None
+    assert categories(one_breast) == {"L": 2}
+    assert one_breast.recall is None
+    assert one_breast.unmeasured_breasts == ["R"]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +74,9 @@ def test_only_a_screening_exam_is_cleared_but_any_may_be_recalled(pipeline, clea
 
 def test_a_failed_image_clears_nothing_and_leaves_bac_in_doubt(clearing, clean_study, tmp_path):
     findings = findings_of(clearing, [*clean_study[:3], blank(clean_study[3], tmp_path / "a.dcm")])
-    assert (categories(findings)["R"], findings.recall, findings.bac) == (None, None, "indeterminate")
+    assert categories(findings)["R"] is None
+    assert findings.recall is None
+    assert findings.bac == "indeterminate"
     assert findings_of(clearing, clean_study).bac == "not_detected"
 
 
@@ -82,7 +88,9 @@ def test_a_repeat_stands_in_for_an_unusable_image(clearing, study, tmp_path):
 
     later = edited(study[0], tmp_path / "a.dcm", SOPInstanceUID="1.2.3", ContentTime="120000")
     findings = findings_of(clearing, [*study, blank(later, later)])
-    assert (len(findings.used), findings.lost, findings.recall) == (4, [], False)
+    assert len(findings.used) == 4
+    assert findings.lost == []
+    assert findings.recall is False
 
 
 @pytest.mark.parametrize("side", ["L", "R"])

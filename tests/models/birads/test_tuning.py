@@ -48,7 +48,8 @@ def test_too_few_cancers_clear_nobody():
 
 def test_tied_scores_break_no_promise():
     tied = set_thresholds(BiradsSettings(), normal_women=np.zeros(200), positives=np.zeros(200), promises=Promises())
-    assert (tied.lower, tied.upper) == (0.5, 0.5)
+    assert tied.lower == 0.5
+    assert tied.upper == 0.5
 
 
 @pytest.mark.parametrize("scale", [0.01, 1, 100])
