@@ -2,6 +2,7 @@
 
 import os
 import statistics
+import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -52,14 +53,14 @@ def _disk_rate(content: bytes, writers: int, folder: Path) -> float:
             file.flush()
             os.fsync(file.fileno())
 
-    paths = [folder / f"plain-{n}" for n in range(IMAGES)]
+    # The files are kept, as a receiver's are. Writing into the memory that deleted files have left can be far faster.
+    own_folder = Path(tempfile.mkdtemp(dir=folder))
+    paths = [own_folder / str(n) for n in range(IMAGES)]
     os.sync()
     start = time.perf_counter()
     with ThreadPoolExecutor(writers) as pool:
         list(pool.map(write, paths))
     seconds = time.perf_counter() - start
-    for path in paths:
-        path.unlink()
     return IMAGES * len(content) / 1e6 / seconds
 
 
