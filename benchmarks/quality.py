@@ -5,22 +5,22 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import httpx
 import numpy as np
-from fastapi.testclient import TestClient
 
+from benchmarks.rig.nodes import Node
+from benchmarks.rig.processes import until
 from benchmarks.rig.screening import BAC_RATE, THRESHOLD, Screener, breast_scores
 from node.admin import alerts, quality
-from node.config import Config
 from node.ledger import summaries
-from node.site import Site
-from node.web.server import create_app
 
 DEVICES = 8
 EXAMS_A_DAY, EXAMS_A_YEAR = 40, 10_000
 
 
 def pages(folder: Path, count: int) -> Iterator[str]:
-    site = Site.open(Config(data_dir=folder))
+    node = Node(folder, workers={"local": False}, retention={"days": None})
+    site = node.site
     for number in range(DEVICES):
         screener = Screener(site, f"D{number}", np.random.default_rng(number), failing=0.01, read=0.2)
         screener.screen(count // DEVICES, days_ago=(700, 0))
@@ -33,28 +33,30 @@ def pages(folder: Path, count: int) -> Iterator[str]:
         f"once, and {time.perf_counter() - summarised:.1f} s for each count in the background"
     )
 
-    app = create_app(site)
-    http = TestClient(app, base_url="http://localhost", headers={"Authorization": f"Bearer {site.token}"})
-    while not app.state.quality.get():
-        time.sleep(0.1)
+    with node, node.console() as http:
+        until(lambda: http.get("/api/quality").is_success, "the first count")
+        for path in ("/quality", "/quality?device=D0", "/metrics", "/status"):
+            yield _at_rest_and_during_a_count(http, path)
 
-    def milliseconds(path: str) -> float:
+
+def _at_rest_and_during_a_count(http: httpx.Client, path: str) -> str:
+    def milliseconds() -> float:
         start = time.perf_counter()
         http.get(path).raise_for_status()
         return 1000 * (time.perf_counter() - start)
 
-    for path in ("/quality", "/quality?device=D0", "/metrics", "/status"):
-        at_rest = statistics.median(milliseconds(path) for _ in range(7))
-        before = app.state.quality.get()
-        meanwhile: list[float] = []
-        app.state.quality.expire()
-        while not meanwhile or app.state.quality.get() is before:
-            meanwhile.append(milliseconds(path))
-            time.sleep(0.1)
-        yield (
-            f"{path}: {at_rest:.0f} ms; during a count {statistics.median(meanwhile):.0f} ms, "
-            f"and at worst {max(meanwhile):.0f} ms"
-        )
+    def counted_at() -> str:
+        return http.get("/api/quality").json()["counted_at"]
+
+    at_rest, before = statistics.median(milliseconds() for _ in range(7)), counted_at()
+    http.post("/api/quality/baseline", params={"device": "D1"}).raise_for_status()  # This makes a count due.
+    meanwhile = [milliseconds()]
+    while counted_at() == before:
+        meanwhile += [milliseconds() for _ in range(10)]
+    return (
+        f"{path}: {at_rest:.0f} ms; during a count {statistics.median(meanwhile):.0f} ms, "
+        f"and at worst {max(meanwhile):.0f} ms"
+    )
 
 
 def exams_until_alert(seed: int, steady: int, changed: int, shift: float = 0, bac_rate: float = BAC_RATE) -> int | None:

@@ -6,13 +6,11 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import httpx
-
 from benchmarks.intake import intake_rate, large_images
 from benchmarks.rig.images import copy_study, small_study, write_volume
 from benchmarks.rig.ledgers import fill
 from benchmarks.rig.nodes import MODALITY, Node, dcmtk
-from benchmarks.rig.processes import LOOPBACK, listening, memory_mb, until
+from benchmarks.rig.processes import LOOPBACK, memory_mb
 from benchmarks.rig.servers import Orthanc
 from benchmarks.stock import best_of
 
@@ -50,9 +48,7 @@ def large_ledger(folder: Path, count: int) -> Iterator[str]:
                 f"{1000 * best_of(3, find):.0f} ms"
             )
 
-        until(lambda: listening(node.web_port), "the console")
-        bearer = {"Authorization": f"Bearer {node.site.secret('token')}"}
-        with httpx.Client(base_url=node.site.config.web.url, headers=bearer, trust_env=False) as http:
+        with node.console() as http:
 
             def load(path: str) -> None:
                 http.get(path).raise_for_status()

@@ -8,10 +8,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import httpx
 import yaml
 from sqlalchemy import Executable, Row, select
 
-from benchmarks.rig.processes import LOOPBACK, Process, free_port, until
+from benchmarks.rig.processes import LOOPBACK, Process, free_port, listening, until
 from mammography.findings import Findings
 from node.config import load_config
 from node.ledger import roster
@@ -94,6 +95,12 @@ class Node(Process):
     def rows(self, query: Executable) -> list[Row[Any]]:
         with self.site.ledger.read() as connection:
             return list(connection.execute(query))
+
+    def console(self) -> httpx.Client:
+        """Wait for the console, and return a client that has the token."""
+        until(lambda: listening(self.web_port), "the console")
+        bearer = {"Authorization": f"Bearer {self.site.token}"}
+        return httpx.Client(base_url=self.site.config.web.url, headers=bearer, trust_env=False)
 
     def send(self, paths: Iterable[Path]) -> None:
         storescu(self.port, paths)

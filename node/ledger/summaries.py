@@ -131,8 +131,9 @@ def in_exam_order(connection: Connection) -> list[Summary]:
     )
     query = query.join_from(summaries, studies).where(_FINISHED, _UP_TO_DATE).execution_options(yield_per=5000)
     void = void_revisions(connection)
-    found = [Summary._make(row) for row in connection.execute(query) if row[:2] not in void]
-    return sorted(found, key=lambda each: (each.examined, each.study_id))
+    # The database sorts them, because Python would hold its lock meanwhile, and keep every page waiting.
+    rows = connection.execute(query.order_by(summaries.c.examined, summaries.c.study_id))
+    return [Summary._make(row) for row in rows if row[:2] not in void]
 
 
 def stored_results(ledger: Ledger, since: str, until: str) -> Iterator[list[StoredResult]]:

@@ -1,5 +1,6 @@
 """The console's web application, and the process that serves it."""
 
+import gc
 import os
 import socket
 import ssl
@@ -90,4 +91,5 @@ def serve_console(site: Site) -> None:
     log.info("Console at %s/; the command `link` prints an address that logs you in", web.url)
     if sys.stderr.isatty() and not web.token:  # to a person, and never to a log
         sys.stderr.write(f"Log in at {site.console_link}\n")
+    gc.freeze()  # A count for the quality page sets off full collections, and every page waits for those.
     uvicorn.Server(settings).run([listener])
