@@ -33,7 +33,7 @@ def login_page(
 
 def ask_to_log_in(request: Request) -> Response:
     """Show the form in the place of the page that was asked for. A login leads back there, filter and all."""
-    asked = f"{request.scope['raw_path'].decode('latin-1')}?{request.url.query}".removesuffix("?")
+    asked = (request.scope["raw_path"] + b"?" + request.scope["query_string"]).decode("latin-1").removesuffix("?")
     return login_page(request, 401, asked if request.method == "GET" else "/")
 
 
